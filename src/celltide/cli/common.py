@@ -1,0 +1,87 @@
+"""What every command shares: option groups, `--json`, progress bars and how mistakes end."""
+
+import dataclasses
+import functools
+import inspect
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from celltide.errors import CelltideError
+
+Files = Annotated[
+    list[Path], typer.Argument(metavar="FILE...", help="Exports: files, archives or folders.")
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """What a command has to say: `facts` under `--json`, and `lines` otherwise."""
+
+    facts: dict[str, Any]
+    lines: list[str]
+
+
+def _keyword(name: str, kind: Any, default: Any, *flags: str, text: str) -> inspect.Parameter:
+    annotation = Annotated[kind, typer.Option(*flags, help=text)]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
+
+
+def _options(group: Any) -> list[inspect.Parameter]:
+    return [
+        _keyword(f.name, f.type, f.default, text=f.metadata["help"])
+        for f in dataclasses.fields(group)
+        if "help" in f.metadata
+    ]
+
+
+def command(body: Callable[..., Outcome]) -> Callable[..., None]:
+    """Make `body` a command. A parameter typed as a dataclass becomes one option for each field."""
+    given = inspect.signature(body).parameters.values()
+    groups: dict[str, Any] = {
+        p.name: p.annotation for p in given if dataclasses.is_dataclass(p.annotation)
+    }
+    options = {name: _options(group) for name, group in groups.items()}
+
+    @functools.wraps(body)
+    def run(*, as_json: bool, **values: Any) -> None:
+        try:
+            for name, group in groups.items():
+                values[name] = group(**{p.name: values.pop(p.name) for p in options[name]})
+            outcome = body(**values)
+        except (CelltideError, OSError) as error:
+            print(f"celltide: {error}", file=sys.stderr)
+            raise typer.Exit(2) from None
+        print(json.dumps(outcome.facts, default=str) if as_json else "\n".join(outcome.lines))
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in given if p.name not in groups]
+    parameters += [p for group in options.values() for p in group]
+    parameters.append(_keyword("as_json", bool, False, "--json", text="Print one JSON object."))
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in parameters}
+    return run
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """Yield `show(label, done, total)`, which draws one bar for each label on stderr."""
+    from rich.console import Console
+    from rich.progress import Progress, TaskID
+
+    console = Console(stderr=True)
+    tasks: dict[str, TaskID] = {}
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
+
+        def show(label: str, done: int, total: int) -> None:
+            if label not in tasks:
+                tasks[label] = bars.add_task(label)
+            bars.update(tasks[label], completed=done, total=total)
+
+        yield show

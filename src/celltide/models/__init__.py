@@ -1,0 +1,1 @@
+"""Forecasting models: pure functions of parameters and history."""
