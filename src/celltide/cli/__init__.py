@@ -2,6 +2,9 @@
 
 import typer
 
+from celltide.cli.common import command
+from celltide.cli.inspect import inspect
+
 
 def group(text: str) -> typer.Typer:
     return typer.Typer(
@@ -14,6 +17,12 @@ def group(text: str) -> typer.Typer:
 
 
 app = group("Federated traffic forecasting for mobile networks.")
+app.command()(command(inspect))
+
+
+@app.callback()
+def commands() -> None:
+    """Keep each command under its name."""
 
 
 def main() -> None:

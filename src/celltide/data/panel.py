@@ -1,12 +1,26 @@
 """Cells on one regular grid."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from celltide.data.grid import Grid
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What was noticed in reading. `columns` maps id, time, value and site to the names used."""
+
+    files: int = 0
+    rows: int = 0
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    duplicates: int = 0
+    conflicts: int = 0
+    stray_rows: int = 0
+    empty_cells: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +35,7 @@ class Panel:
     sites: pl.Series
     grid: Grid
     values: NDArray[np.floating]
+    notes: Notes = field(default_factory=Notes)
 
     @property
     def periods(self) -> int:

@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "celltide",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("celltide")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real traffic that CELLTIDE_DATA names."""
+    folder = os.environ.get("CELLTIDE_DATA")
+    if not folder:
+        pytest.skip("CELLTIDE_DATA is not set")
+    assert Path(folder).is_dir(), f"CELLTIDE_DATA names {folder}, which is not a folder"
+    return Path(folder)
