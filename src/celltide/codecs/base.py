@@ -1,0 +1,111 @@
+"""What a codec is, the codec that does nothing, and what can be said of any codec."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from celltide.errors import CelltideError, DamagedMessageError
+
+Vector = NDArray[np.float32]
+
+MAX_SIZE = 2**24 - 2
+"""The most parameters in one update: the entropy coder's integers have 24 bits."""
+
+MIN_BUDGET_BYTES = 32
+"""A short vector may use this much whatever the rate, or a header would leave room for nothing."""
+
+
+class Codec(Protocol):
+    """Turns an update into bytes and back. A codec keeps no state, so threads can share one."""
+
+    def encode(self, update: Vector, rng: np.random.Generator) -> bytes:
+        """The payload for a flat, finite `update`. Any randomness comes from `rng`."""
+
+    def decode(self, payload: bytes, size: int) -> Vector:
+        """The `size` values in `payload`, or `DamagedMessageError`."""
+
+
+def checked(update: Vector) -> Vector:
+    """`update` as float32, if it can be sent."""
+    update = np.asarray(update, np.float32)
+    if update.ndim != 1 or not 0 < update.size <= MAX_SIZE:
+        raise CelltideError(
+            f"An update is a flat array of 1 to {MAX_SIZE:,} values, not of shape {update.shape}."
+        )
+    if not np.isfinite(update).all():
+        raise CelltideError("The update holds NaN or infinity, so training has diverged.")
+    return update
+
+
+def finite(values: NDArray[np.floating]) -> Vector:
+    """Decoded `values` as float32, if they fit."""
+    if not np.abs(values).max(initial=0) <= np.finfo(np.float32).max:
+        raise DamagedMessageError("The payload holds values that are not finite.")
+    return values.astype(np.float32)
+
+
+def budget_bytes(rate: float, size: int) -> int:
+    """The longest payload for `size` parameters at `rate` bits each."""
+    return max(int(rate * size / 8), MIN_BUDGET_BYTES)
+
+
+@dataclass(frozen=True)
+class Float32:
+    """Four little-endian bytes for each parameter."""
+
+    def encode(self, update: Vector, rng: np.random.Generator) -> bytes:
+        return checked(update).astype("<f4").tobytes()
+
+    def decode(self, payload: bytes, size: int) -> Vector:
+        if len(payload) != 4 * size:
+            raise DamagedMessageError(f"The payload has {len(payload)} bytes, not {4 * size}.")
+        return finite(np.frombuffer(payload, "<f4"))
+
+
+def with_feedback(
+    codec: Codec, update: Vector, residual: Vector, rng: np.random.Generator
+) -> tuple[bytes, Vector]:
+    """Send `update` plus what earlier rounds left unsent; return the payload and what is left.
+
+    The error is kept in proportion to <wanted, received> / <received, received>. That is 1 for a
+    codec that sends a part of its input, and 1 / (1 + relative variance) for an unbiased one, whose
+    noise would otherwise compound. The new residual is never longer than `update + residual`.
+    """
+    wanted = np.asarray(update + residual, np.float32)
+    payload = codec.encode(wanted, rng)
+    received = codec.decode(payload, wanted.size)
+    sent = np.flatnonzero(received != 0)
+    values = received[sent].astype(np.float64)
+    keep = (values * wanted[sent]).sum() / (values * values).sum() if sent.size else 1.0
+    return payload, (wanted - received) * np.float32(min(max(keep, 0.0), 1.0))
+
+
+@dataclass(frozen=True)
+class Distortion:
+    """Mean squared errors per parameter. `total = shared + independent / K` for K devices."""
+
+    per_device: float
+    """Of one upload, on average: the variance in Eq. 3, and the L(w) of Eq. 4."""
+    total: float
+    """Of the mean of the uploads: the left side of Eq. 4."""
+    independent: float
+    """The part of `per_device` that differs between devices, which averaging divides by K."""
+    shared: float
+    """The part of `per_device` that devices have in common, which averaging leaves."""
+
+
+def distortion(sent: NDArray[np.floating], received: NDArray[np.floating]) -> Distortion:
+    """Split the error of K uploads, one to a row. A lone upload's error counts as independent.
+
+    `shared` is the mean product of two devices' errors: unbiased, so it can fall just below zero.
+    """
+    if np.shape(sent) != np.shape(received) or np.ndim(sent) != 2 or not np.size(sent):
+        raise CelltideError("Distortion needs two arrays of one shape, devices by parameters.")
+    errors = np.subtract(received, sent, dtype=np.float64)
+    devices = len(errors)
+    per_device = float(np.einsum("ki,ki->", errors, errors) / errors.size)
+    total = float(np.square(errors.mean(axis=0)).mean())
+    shared = (devices * total - per_device) / (devices - 1) if devices > 1 else 0.0
+    return Distortion(per_device, total, per_device - shared, shared)
