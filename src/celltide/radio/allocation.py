@@ -1,0 +1,78 @@
+"""Assign sub-channels with any allocator, and say how far from the optimum the answer can be."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from celltide.errors import CelltideError
+from celltide.radio.bounds import lower_bound
+from celltide.radio.exact import PROVEN, exact
+from celltide.radio.game import coalition, exhaustive, fair_split
+from celltide.radio.problem import Floats, Indices, Problem, cost
+from celltide.radio.scenario import ALLOCATORS, OBJECTIVES, check_choice
+from celltide.radio.search import fast
+
+TIME_LIMIT_S = 60.0
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """`assignment` names a device for each sub-channel; `seconds` is the objective's value."""
+
+    assignment: Indices
+    device_seconds: Floats
+    seconds: float
+    lower_bound_seconds: float
+
+    @property
+    def optimal(self) -> bool:
+        """Whether the bound proves that nothing is better."""
+        return self.lower_bound_seconds >= self.seconds * PROVEN
+
+
+def assign(
+    problem: Problem, objective: str, allocator: str, seed: int, time_limit_s: float = TIME_LIMIT_S
+) -> tuple[Indices, float | None]:
+    """The owner of each sub-channel, and a lower bound if the allocator finds one on its way."""
+    check_choice("objective", objective, OBJECTIVES)
+    check_choice("allocator", allocator, ALLOCATORS)
+    if seed < 0 or not time_limit_s > 0:
+        raise CelltideError("The seed cannot be negative, and the time limit must be above zero.")
+    problem.check_feasible()
+    if allocator == "fast":
+        return fast(problem, objective), None
+    if allocator == "coalition":
+        return coalition(problem, objective, seed), None
+    if allocator == "exact":
+        return exact(problem, objective, fast(problem, objective), time_limit_s)
+    if allocator == "exhaustive":
+        owners = exhaustive(problem, objective)
+        return owners, cost(problem.seconds(owners), objective)
+    owners = fair_split(problem.devices, problem.subchannels)
+    if (stuck := np.flatnonzero(np.isinf(problem.seconds(owners)))).size:
+        raise CelltideError(
+            f"The fair split gives device {stuck[0]} only sub-channels on which its rate is zero, "
+            "so it would never finish. Every other allocator avoids that."
+        )
+    return owners, None
+
+
+def allocate(
+    problem: Problem,
+    objective: str = "sum",
+    allocator: str = "fast",
+    *,
+    seed: int = 0,
+    time_limit_s: float = TIME_LIMIT_S,
+) -> Allocation:
+    """Give every sub-channel to a device, and every device a sub-channel (Eq. 12d-f).
+
+    `seed` is for the coalition game. At `time_limit_s`, `exact` returns the best that it has.
+    """
+    owners, bound = assign(problem, objective, allocator, seed, time_limit_s)
+    if bound is None:
+        good = owners if allocator == "fast" else fast(problem, objective)
+        bound = lower_bound(problem, objective, good)
+    times = problem.seconds(owners)
+    seconds = float(cost(times, objective))
+    return Allocation(owners, times, seconds, min(float(bound), seconds))  # min: rounding only

@@ -1,0 +1,191 @@
+"""The default allocator: how many sub-channels each, then which, then chains of exchanges."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from celltide.radio.bounds import contended
+from celltide.radio.problem import Floats, Indices, Problem, inverse
+
+_GAIN = 1 - 1e-9
+_HOPELESS = 1e4  # times the slowest upload; it stands in for infinity in sums
+_DEPTH = 6  # exchanges in a chain
+_RESTARTS = 20
+_EFFORT = 450_000  # the most restarts, times the square of the sub-channels
+_NEAR = 1.0002  # close enough to the bound to stop
+_TRIES = 8  # chains tried before the search gives up
+
+
+def _counts(problem: Problem, objective: str) -> Indices:
+    """The counts that would be best if no two devices wanted the same sub-channel."""
+    times = np.minimum.accumulate(problem.alone, axis=1)
+    spare = times.shape[1] - 1
+    claims = -np.diff(times) if objective == "sum" else times[:, :-1]
+    winners = np.argsort(-claims, axis=None, kind="stable")[:spare] // max(spare, 1)
+    return 1 + np.bincount(winners, minlength=problem.devices)
+
+
+def _match(problem: Problem, counts: Indices, weights: Floats) -> Indices:
+    """The most weighted speed with these counts, and a usable sub-channel for every device."""
+    slots = np.repeat(np.arange(problem.devices), counts)
+    worth = (problem.speeds(counts) * (weights / weights.max())[:, None])[slots]
+    firsts = counts.cumsum() - counts
+    worth[firsts] = np.where(problem.rates > 0, worth[firsts], -np.inf)
+    return slots[linear_sum_assignment(worth.T, maximize=True)[1]]
+
+
+def _times_after(problem: Problem, owners: Indices) -> tuple[Floats, Floats, Floats]:
+    """Upload times after one change.
+
+    `lose[s]` is for the owner of s without it, `trade[s, r]` for that owner with r in its place,
+    and `gain[k, r]` for device k with r as well.
+    """
+    counts, channels = np.bincount(owners), np.arange(owners.size)
+    fewer, same, more = (problem.speeds(counts + change) for change in (-1, 0, 1))
+
+    def rest(speeds: Floats) -> Floats:
+        own = speeds[owners, channels]
+        return np.bincount(owners, own)[owners] - own
+
+    lose = inverse(rest(fewer))
+    trade = inverse(rest(same)[:, None] + same[owners])
+    trade[owners[:, None] == owners] = np.inf
+    gain = inverse(np.bincount(owners, more[owners, channels])[:, None] + more)
+    gain[owners, channels] = np.inf
+    return lose, trade, gain
+
+
+def _free(first: Floats, trade: Floats, join: np.ufunc) -> tuple[Floats, list[Indices]]:
+    """The cheapest way to free each sub-channel, by Bellman-Ford, and the steps taken.
+
+    Freeing s costs `first[..., s]`, or `trade[s, r]` joined to the cost of freeing r.
+    """
+    steps, channels = [], np.arange(len(trade))
+    for _ in range(_DEPTH):
+        through = join(trade, first[..., None, :])
+        source = through.argmin(axis=-1)
+        cheapest = np.take_along_axis(through, source[..., None], axis=-1)[..., 0]
+        better = cheapest < first
+        if not better.any():
+            break
+        steps.append(np.where(better, source, channels))
+        first = np.minimum(cheapest, first)
+    return first, steps
+
+
+def _follow(owners: Indices, steps: list[Indices], channel: int, taker: int) -> Indices:
+    """`owners` after `taker` takes `channel`, whose owner takes the next in the chain, and so on."""
+    changed = owners.copy()
+    changed[channel] = taker
+    for step in reversed(steps):
+        if step[channel] != channel:
+            changed[step[channel]] = owners[channel]
+            channel = step[channel]
+    return changed
+
+
+def _for_sum(problem: Problem, owners: Indices, seconds: Floats, power: int) -> Iterator[Indices]:
+    """Changes that promise a lower sum of times to the `power`."""
+    unit = seconds.max()
+    now = (seconds / unit) ** power
+    lose, trade, gain = (
+        np.minimum(times / unit, _HOPELESS) ** power for times in _times_after(problem, owners)
+    )
+    lose, trade, gain = lose - now[owners], trade - now[owners, None], gain - now[:, None]
+    # The best cycles of exchanges. Each is tried alone, since one device may be in several.
+    np.fill_diagonal(trade, 0.0)
+    takes = linear_sum_assignment(trade)[1]
+    seen = takes == np.arange(owners.size)
+    for start in np.flatnonzero(~seen).tolist():
+        cycle, channel = [], start
+        while not seen[channel]:
+            seen[channel] = True
+            cycle.append(channel)
+            channel = takes[channel]
+        if cycle:
+            changed = owners.copy()
+            changed[takes[cycle]] = owners[cycle]
+            yield changed
+    freeing, steps = _free(lose, trade, np.add)
+    for chain, totals in (([], gain + lose), (steps, gain + freeing)):
+        channels, least = totals.argmin(axis=1), totals.min(axis=1)
+        for taker in np.argsort(least)[: min(_TRIES, np.count_nonzero(least < 0))]:
+            yield _follow(owners, chain, channels[taker], taker)
+
+
+def _lower_sum(problem: Problem, owners: Indices, power: int) -> Indices:
+    seconds = problem.seconds(owners)
+    unit = seconds.max()
+    total = ((seconds / unit) ** power).sum()
+    while True:
+        start = owners
+        for changed in _for_sum(problem, start, seconds, power):
+            trial = np.where(changed != start, changed, owners)
+            times = problem.seconds(trial)
+            if (after := (np.minimum(times / unit, _HOPELESS) ** power).sum()) < total * _GAIN:
+                owners, seconds, total = trial, times, after
+        if owners is start:
+            return owners
+
+
+def _for_slowest(problem: Problem, owners: Indices, seconds: Floats) -> Iterator[Indices]:
+    """Changes that promise to speed up the slowest device and make no other as slow."""
+    slowest = int(seconds.argmax())
+    lose, trade, gain = _times_after(problem, owners)
+    mine = np.flatnonzero(owners == slowest)
+    mine = mine[np.argsort(problem.rates[slowest, mine])[:3]]
+    # A chain starts where a device can spare a sub-channel, or with one that the slowest gives up.
+    first = np.vstack([lose, np.where(np.arange(owners.size) == mine[:, None], 0.0, np.inf)])
+    last = np.vstack([gain[slowest], trade[mine]])
+    trade[owners == slowest] = np.inf
+    freeing, steps = _free(first, trade, np.maximum)
+    worst = np.maximum(freeing, last)
+    hopeful = np.flatnonzero(worst < seconds[slowest] * _GAIN)
+    for place in hopeful[np.argsort(worst.flat[hopeful])[: 3 * _TRIES]]:
+        kind, channel = divmod(int(place), owners.size)
+        yield _follow(owners, [step[kind] for step in steps], channel, slowest)
+
+
+def _lower_slowest(problem: Problem, owners: Indices) -> Indices:
+    while True:
+        seconds = problem.seconds(owners)
+        for changed in _for_slowest(problem, owners, seconds):
+            times = problem.seconds(changed)
+            touched = times[times != seconds]
+            if touched.size and touched.max() < seconds.max() * _GAIN:
+                owners = changed
+                break
+        else:
+            return owners
+
+
+def _shaken(problem: Problem, owners: Indices, rng: np.random.Generator) -> Indices:
+    """A fresh matching under random weights, with a sub-channel more for the slowest device."""
+    counts, seconds = np.bincount(owners), problem.seconds(owners)
+    if counts.max() > 1:
+        counts[owners[rng.choice(np.flatnonzero(counts[owners] > 1))]] -= 1
+        counts[seconds.argmax()] += 1
+    return _match(problem, counts, seconds * rng.lognormal(0, 0.5, problem.devices))
+
+
+def fast(problem: Problem, objective: str) -> Indices:
+    """A near-optimal assignment, the same every time."""
+    counts = _counts(problem, objective)
+    times = problem.alone[np.arange(problem.devices), counts - 1]
+    times = times / times.max()
+    if objective == "sum":
+        return _lower_sum(problem, _match(problem, counts, times**2), 1)
+    best = _lower_slowest(problem, _match(problem, counts, times**9))
+    record = problem.seconds(best).max()
+    floor = contended(problem, record) * _NEAR
+    rng = np.random.default_rng(0)
+    for attempt in range(min(max(_EFFORT // problem.subchannels**2, 2), _RESTARTS)):
+        if record <= floor:
+            break
+        # The sum of a high power is near the maximum, and lets the other devices make room.
+        start = _shaken(problem, best, rng) if attempt else _lower_sum(problem, best, 16)
+        owners = _lower_slowest(problem, start)
+        if (seconds := problem.seconds(owners).max()) <= record:
+            best, record = owners, seconds
+    return best
