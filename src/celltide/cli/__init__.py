@@ -4,6 +4,7 @@ import typer
 
 from celltide.cli.common import command
 from celltide.cli.inspect import inspect
+from celltide.cli.uplink import allocate, reproduce_uplink
 
 
 def group(text: str) -> typer.Typer:
@@ -18,6 +19,14 @@ def group(text: str) -> typer.Typer:
 
 app = group("Federated traffic forecasting for mobile networks.")
 app.command()(command(inspect))
+
+uplink = group("Plan the radio uplink that carries the uploads.")
+uplink.command()(command(allocate))
+app.add_typer(uplink, name="uplink")
+
+reproduce = group("Rerun the experiments of the papers that celltide implements.")
+reproduce.command("uplink")(command(reproduce_uplink))
+app.add_typer(reproduce, name="reproduce")
 
 
 @app.callback()

@@ -152,7 +152,7 @@ def _sum(problem: Problem, known: Indices, deadline: float) -> tuple[Indices, fl
 def exact(
     problem: Problem, objective: str, known: Indices, time_limit_s: float
 ) -> tuple[Indices, float]:
-    """An assignment no worse than `known`, and a lower bound, which meets it unless time ran out."""
+    """An assignment no worse than `known`, and a lower bound that meets it unless time ran out."""
     floor = float(uncontended(problem.alone, objective))
     if floor >= cost(problem.seconds(known), objective) * PROVEN:
         return known, floor

@@ -61,21 +61,21 @@ def _free(first: Floats, trade: Floats, join: np.ufunc) -> tuple[Floats, list[In
 
     Freeing s costs `first[..., s]`, or `trade[s, r]` joined to the cost of freeing r.
     """
-    steps, channels = [], np.arange(len(trade))
+    steps, channels, better = [], np.arange(len(trade)), np.isfinite(first)
     for _ in range(_DEPTH):
-        through = join(trade, first[..., None, :])
-        source = through.argmin(axis=-1)
-        cheapest = np.take_along_axis(through, source[..., None], axis=-1)[..., 0]
-        better = cheapest < first
-        if not better.any():
+        fresh = np.flatnonzero(np.atleast_2d(better).any(axis=0))
+        if not fresh.size:
             break
-        steps.append(np.where(better, source, channels))
+        through = join(trade[:, fresh], first[..., None, fresh])
+        cheapest = through.min(axis=-1)
+        better = cheapest < first
+        steps.append(np.where(better, fresh[through.argmin(axis=-1)], channels))
         first = np.minimum(cheapest, first)
     return first, steps
 
 
 def _follow(owners: Indices, steps: list[Indices], channel: int, taker: int) -> Indices:
-    """`owners` after `taker` takes `channel`, whose owner takes the next in the chain, and so on."""
+    """`owners` once `taker` takes `channel`, its owner takes the next in the chain, and so on."""
     changed = owners.copy()
     changed[channel] = taker
     for step in reversed(steps):
@@ -139,6 +139,8 @@ def _for_slowest(problem: Problem, owners: Indices, seconds: Floats) -> Iterator
     first = np.vstack([lose, np.where(np.arange(owners.size) == mine[:, None], 0.0, np.inf)])
     last = np.vstack([gain[slowest], trade[mine]])
     trade[owners == slowest] = np.inf
+    for times in (first, trade):
+        times[times >= seconds[slowest]] = np.inf
     freeing, steps = _free(first, trade, np.maximum)
     worst = np.maximum(freeing, last)
     hopeful = np.flatnonzero(worst < seconds[slowest] * _GAIN)
