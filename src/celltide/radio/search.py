@@ -1,6 +1,7 @@
 """The default allocator: how many sub-channels each, then which, then chains of exchanges."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -56,32 +57,29 @@ def _times_after(problem: Problem, owners: Indices) -> tuple[Floats, Floats, Flo
     return lose, trade, gain
 
 
-def _free(first: Floats, trade: Floats, join: np.ufunc) -> tuple[Floats, list[Indices]]:
-    """The cheapest way to free each sub-channel, by Bellman-Ford, and the steps taken.
+def _free(first: Floats, trade: Floats, join: np.ufunc) -> list[Floats]:
+    """The cheapest way to free each sub-channel in 0, 1, 2... exchanges, by Bellman-Ford.
 
-    Freeing s costs `first[..., s]`, or `trade[s, r]` joined to the cost of freeing r.
+    Freeing s costs `first[s]`, or `trade[s, r]` joined to the cost of freeing r.
     """
-    steps, channels, better = [], np.arange(len(trade)), np.isfinite(first)
-    for _ in range(_DEPTH):
-        fresh = np.flatnonzero(np.atleast_2d(better).any(axis=0))
-        if not fresh.size:
-            break
-        through = join(trade[:, fresh], first[..., None, fresh])
-        cheapest = through.min(axis=-1)
-        better = cheapest < first
-        steps.append(np.where(better, fresh[through.argmin(axis=-1)], channels))
-        first = np.minimum(cheapest, first)
-    return first, steps
+    costs, fresh = [first], np.flatnonzero(np.isfinite(first))
+    while fresh.size and len(costs) <= _DEPTH:
+        cheapest = join(trade[:, fresh], first[fresh]).min(axis=1)
+        fresh = np.flatnonzero(cheapest < first)
+        costs.append(first := np.minimum(cheapest, first))
+    return costs
 
 
-def _follow(owners: Indices, steps: list[Indices], channel: int, taker: int) -> Indices:
+def _follow(
+    owners: Indices, costs: list[Floats], trade: Floats, join: np.ufunc, channel: int, taker: int
+) -> Indices:
     """`owners` once `taker` takes `channel`, its owner takes the next in the chain, and so on."""
     changed = owners.copy()
     changed[channel] = taker
-    for step in reversed(steps):
-        if step[channel] != channel:
-            changed[step[channel]] = owners[channel]
-            channel = step[channel]
+    for longer, shorter in pairwise(reversed(costs)):
+        if longer[channel] < shorter[channel]:
+            source = int(join(trade[channel], shorter).argmin())
+            changed[source], channel = owners[channel], source
     return changed
 
 
@@ -107,11 +105,11 @@ def _for_sum(problem: Problem, owners: Indices, seconds: Floats, power: int) -> 
             changed = owners.copy()
             changed[takes[cycle]] = owners[cycle]
             yield changed
-    freeing, steps = _free(lose, trade, np.add)
-    for chain, totals in (([], gain + lose), (steps, gain + freeing)):
+    for costs in ([lose], _free(lose, trade, np.add)):
+        totals = gain + costs[-1]
         channels, least = totals.argmin(axis=1), totals.min(axis=1)
         for taker in np.argsort(least)[: min(_TRIES, np.count_nonzero(least < 0))]:
-            yield _follow(owners, chain, channels[taker], taker)
+            yield _follow(owners, costs, trade, np.add, channels[taker], taker)
 
 
 def _lower_sum(problem: Problem, owners: Indices, power: int) -> Indices:
@@ -136,17 +134,17 @@ def _for_slowest(problem: Problem, owners: Indices, seconds: Floats) -> Iterator
     mine = np.flatnonzero(owners == slowest)
     mine = mine[np.argsort(problem.rates[slowest, mine])[:3]]
     # A chain starts where a device can spare a sub-channel, or with one that the slowest gives up.
-    first = np.vstack([lose, np.where(np.arange(owners.size) == mine[:, None], 0.0, np.inf)])
-    last = np.vstack([gain[slowest], trade[mine]])
+    ends = [(lose, gain[slowest])]
+    ends += [(np.where(np.arange(owners.size) == s, 0.0, np.inf), trade[s].copy()) for s in mine]
     trade[owners == slowest] = np.inf
-    for times in (first, trade):
+    for times in (lose, trade):
         times[times >= seconds[slowest]] = np.inf
-    freeing, steps = _free(first, trade, np.maximum)
-    worst = np.maximum(freeing, last)
-    hopeful = np.flatnonzero(worst < seconds[slowest] * _GAIN)
-    for place in hopeful[np.argsort(worst.flat[hopeful])[: 3 * _TRIES]]:
+    costs = [_free(first, trade, np.maximum) for first, _ in ends]
+    worst = np.maximum([freeing[-1] for freeing in costs], [last for _, last in ends]).ravel()
+    hopeful = np.count_nonzero(worst < seconds[slowest] * _GAIN)
+    for place in np.argsort(worst, kind="stable")[: min(3 * _TRIES, hopeful)]:
         kind, channel = divmod(int(place), owners.size)
-        yield _follow(owners, [step[kind] for step in steps], channel, slowest)
+        yield _follow(owners, costs[kind], trade, np.maximum, channel, slowest)
 
 
 def _lower_slowest(problem: Problem, owners: Indices) -> Indices:
