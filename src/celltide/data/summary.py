@@ -1,6 +1,5 @@
 """What was read, and what is wrong with it."""
 
-from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from celltide.data.grid import DAY
 from celltide.data.panel import Panel
 from celltide.data.spans import format_span
+from celltide.data.wording import counted, listed
 
 _BLOCK = 1 << 19  # values looked at in one go, which then stay in the processor's cache
 
@@ -77,16 +77,6 @@ def _coverage(values: NDArray[np.floating]) -> tuple[NDArray[Any], ...]:
     return observed, spanned, dead
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[Any], most: int = 5) -> str:
-    """The first of `names` and how many follow, with control characters made visible."""
-    shown = [str(n) if str(n).isprintable() else repr(n) for n in names[:most]]
-    return ", ".join(shown) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
 def describe(summary: dict[str, Any]) -> list[str]:
     """`summary` as lines for people."""
     s = summary
@@ -96,12 +86,13 @@ def describe(summary: dict[str, Any]) -> list[str]:
         f"from {s['start']} to {s['end']}{zone}"
     ]
     if s["columns"]:
-        used = (f"{role} = {listed(names)}" for role, names in s["columns"].items())
+        used = (f"{role} = {listed(names, 3)}" for role, names in s["columns"].items())
         lines.append(f"Columns: {'; '.join(used)}")
     gaps = f"{s['gaps']:,} missing in {counted(s['cells_with_gaps'], 'cell')}"
+    repeats = f"{counted(s['duplicates'], 'row')} collapsed"
     lines.append(
         f"Values: {s['observations']:,}; gaps: {gaps if s['gaps'] else 'none'}; "
-        f"duplicates: {counted(s['duplicates'], 'row') + ' collapsed' if s['duplicates'] else 'none'}"
+        f"duplicates: {repeats if s['duplicates'] else 'none'}"
     )
     if s["conflicts"]:
         lines.append(f"Conflicts resolved: {s['conflicts']:,}")

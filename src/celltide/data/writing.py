@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from celltide.data.coding import encode
 from celltide.errors import CelltideError
 from celltide.files import replacing
 
@@ -13,7 +14,7 @@ from celltide.files import replacing
 _FORMULA = r"('*\s*[=+\-@]|'*[\t\r])"
 
 
-def guarded(text: pl.Expr) -> pl.Expr:
+def guarded(text: pl.Series) -> pl.Series:
     return text.str.replace(f"^{_FORMULA}", "'${1}")
 
 
@@ -55,20 +56,15 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
 
 def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
     """Spell text and times. Both repeat down a table, so each distinct one is spelled once."""
-    for name, kind in frame.schema.items():
+    columns = []
+    for column, name in zip(frame, guarded(pl.Series(frame.columns, dtype=pl.String)), strict=True):
+        kind = column.dtype
         if isinstance(kind, pl.Datetime):
-            spelled = pl.first().dt.to_string("%F %T%.f" + ("%:z" if kind.time_zone else ""))
+            times = encode(column)
+            spelled = times.distinct.dt.to_string("%F %T%.f" + ("%:z" if kind.time_zone else ""))
+            column = spelled.gather(times.codes)
         elif kind in (pl.String, pl.Categorical, pl.Enum):
-            spelled = guarded(pl.first().cast(pl.String))
-        else:
-            continue
-        distinct = frame[name].unique().drop_nulls()
-        text = distinct.to_frame().select(spelled).to_series()
-        if kind != pl.String or not text.equals(distinct):
-            column = frame[name].replace_strict(distinct, text, return_dtype=pl.String)
-            frame = frame.with_columns(column)
-    return frame.rename(dict(zip(frame.columns, _guarded_names(frame.columns), strict=True)))
-
-
-def _guarded_names(names: list[str]) -> list[str]:
-    return pl.select(guarded(pl.lit(pl.Series(names, dtype=pl.String)))).to_series().to_list()
+            names = encode(column)
+            column = guarded(names.distinct.cast(pl.String)).gather(names.codes)
+        columns.append(column.alias(name))
+    return pl.DataFrame(columns)

@@ -1,0 +1,40 @@
+"""A small network's traffic, and ways to save it."""
+
+from datetime import datetime, timedelta
+
+import pytest
+
+from celltide import CelltideError, read
+
+START = datetime(2026, 3, 11)
+HOUR = timedelta(hours=1)
+CELLS = ("007", "0420", "Forlì-3")
+
+
+def traffic(cells=CELLS, periods=72, start=START, period=HOUR):
+    return [
+        (cell, start + step * period, 1000.25 + 500 * number + 3 * step)
+        for number, cell in enumerate(cells)
+        for step in range(periods)
+    ]
+
+
+def as_csv(rows, header="unique_id,ds,y", time=str, number=str, separator=","):
+    lines = (separator.join((cell, time(when), number(y))) for cell, when, y in rows)
+    return "\n".join((header.replace(",", separator), *lines)) + "\n"
+
+
+def saved(folder, text, name="export.csv", encoding="utf-8"):
+    path = folder / name
+    path.write_bytes(text.encode(encoding) if isinstance(text, str) else text)
+    return path
+
+
+def rows_of(source, **options):
+    return read(source, **options).to_frame().rows()
+
+
+def refusal(source, **options):
+    with pytest.raises(CelltideError) as caught:
+        read(source, **options)
+    return str(caught.value)
