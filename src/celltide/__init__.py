@@ -7,11 +7,12 @@ from celltide.errors import CelltideError
 
 if TYPE_CHECKING:
     from celltide.data.reading import read
+    from celltide.forecaster import Forecaster
 
-__all__ = ["CelltideError", "read"]
+__all__ = ["CelltideError", "Forecaster", "read"]
 
 # Loaded on first use, so that the command line starts without NumPy, Polars or JAX.
-_HOMES = {"read": "celltide.data.reading"}
+_HOMES = {"Forecaster": "celltide.forecaster", "read": "celltide.data.reading"}
 
 
 def __getattr__(name: str) -> Any:

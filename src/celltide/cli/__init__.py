@@ -3,7 +3,9 @@
 import typer
 
 from celltide.cli.common import command
+from celltide.cli.forecasting import backtest, forecast
 from celltide.cli.inspect import inspect
+from celltide.cli.training import restore, train, update
 from celltide.cli.uplink import allocate, reproduce_uplink
 
 
@@ -18,7 +20,8 @@ def group(text: str) -> typer.Typer:
 
 
 app = group("Federated traffic forecasting for mobile networks.")
-app.command()(command(inspect))
+for body in (inspect, train, forecast, backtest, update, restore):
+    app.command()(command(body))
 
 uplink = group("Plan the radio uplink that carries the uploads.")
 uplink.command()(command(allocate))
@@ -27,11 +30,6 @@ app.add_typer(uplink, name="uplink")
 reproduce = group("Rerun the experiments of the papers that celltide implements.")
 reproduce.command("uplink")(command(reproduce_uplink))
 app.add_typer(reproduce, name="reproduce")
-
-
-@app.callback()
-def commands() -> None:
-    """Keep each command under its name."""
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -34,12 +34,16 @@ def _keyword(name: str, kind: Any, default: Any, *flags: str, text: str) -> insp
     )
 
 
+def _option(field: dataclasses.Field[Any]) -> inspect.Parameter:
+    """Its default is None, so that a preset can tell what the user left open."""
+    kind: Any = next(iter(get_args(field.type)), field.type)
+    default = ("on" if field.default else "off") if kind is bool else field.default
+    shown = "" if field.default is None else f"  [default: {default}]"
+    return _keyword(field.name, kind | None, None, text=field.metadata["help"] + shown)
+
+
 def _options(group: Any) -> list[inspect.Parameter]:
-    return [
-        _keyword(f.name, f.type, f.default, text=f.metadata["help"])
-        for f in dataclasses.fields(group)
-        if "help" in f.metadata
-    ]
+    return [_option(f) for f in dataclasses.fields(group) if "help" in f.metadata]
 
 
 def command(body: Callable[..., Outcome]) -> Callable[..., None]:
@@ -54,7 +58,9 @@ def command(body: Callable[..., Outcome]) -> Callable[..., None]:
     def run(*, as_json: bool, **values: Any) -> None:
         try:
             for name, group in groups.items():
-                values[name] = group(**{p.name: values.pop(p.name) for p in options[name]})
+                chosen = {p.name: values.pop(p.name) for p in options[name]}
+                build = getattr(group, "of", group)
+                values[name] = build(**{k: v for k, v in chosen.items() if v is not None})
             outcome = body(**values)
         except (CelltideError, OSError) as error:
             print(f"celltide: {error}", file=sys.stderr)

@@ -1,0 +1,142 @@
+"""`celltide train` and `celltide update`, and what other commands that train share with them."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from celltide.cli.common import Files, Outcome, progress_bars
+from celltide.data.options import ReadOptions
+from celltide.errors import CelltideError
+from celltide.options import option
+from celltide.settings import Faults, Settings
+
+if TYPE_CHECKING:
+    from celltide.data.panel import Panel
+
+
+@dataclass(frozen=True)
+class TrainingFiles:
+    radio: Path | None = option(None, "A radio scenario in JSON: adds airtime to the ledger.")
+
+    def keywords(self) -> dict[str, Any]:
+        """The files' contents, as keywords of `Forecaster`."""
+        from celltide.radio import load_scenario
+
+        return {"radio": load_scenario(self.radio)} if self.radio else {}
+
+
+def training_lines(facts: dict[str, Any]) -> list[str]:
+    lines = [
+        f"Trained {facts['architecture']} ({facts['parameters']:,} parameters) by "
+        f"{facts['method']}: {facts['rounds']} rounds, {facts['uplink_bytes']:,} bytes up and "
+        f"{facts['downlink_bytes']:,} down"
+    ]
+    if "airtime_s" in facts:
+        lines.append(
+            f"Radio: {facts['airtime_s']:.3g} s of airtime, {facts['latency_s']:.3g} s of waiting"
+        )
+    if facts["rejected_uploads"] or facts["missing_uploads"]:
+        lines.append(
+            f"Uploads: {facts['missing_uploads']:,} missing, {facts['rejected_uploads']:,} rejected"
+        )
+    return lines
+
+
+def outcome(panel: "Panel", training: dict[str, Any], out: Path, **more: Any) -> Outcome:
+    """What was read, how training went if there was any, and where the result is."""
+    from celltide.data.summary import describe, summarise
+
+    data = summarise(panel)
+    lines = [*describe(data), *(training_lines(training) if training else []), f"Wrote {out}"]
+    return Outcome(data | training | more | {"out": str(out)}, lines)
+
+
+def train(
+    files: Files,
+    out: Annotated[Path, typer.Option(help="The folder to save the model in.")],
+    reading: ReadOptions,
+    settings: Settings,
+    faults: Faults,
+    given: TrainingFiles,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from an interrupted run.")
+    ] = False,
+    overwrite: Annotated[
+        bool,
+        typer.Option("--overwrite", help="Replace a model or an unfinished run in the folder."),
+    ] = False,
+) -> Outcome:
+    """Train a model by federated learning, and save it."""
+    from celltide.data.reading import read
+    from celltide.forecaster import Forecaster
+    from celltide.trained.folder import CHECKPOINT, CURRENT, check_free
+    from celltide.trained.training import fingerprint
+
+    checkpoint = out / CHECKPOINT
+    check_free(out, overwrite or resume)
+    if checkpoint.exists() and not (resume or overwrite):
+        raise CelltideError(
+            f"{out} holds an unfinished run; use --resume, or --overwrite to start again"
+        )
+    with progress_bars() as progress:
+        forecaster = Forecaster(settings, faults=faults, progress=progress, **given.keywords())
+        panel = read(files, **asdict(reading))
+        if (out / CURRENT).exists() and not (checkpoint.exists() or overwrite):
+            done = Forecaster.load(out)  # the run may have been stopped just after it finished
+            if (done.settings, done.model.data) != (forecaster.settings, fingerprint(panel)):
+                raise CelltideError(
+                    f"cannot resume: {out} holds a finished model of other data or settings; "
+                    "use --overwrite to replace it"
+                )
+            return outcome(panel, done.summary, out)
+        forecaster.fit(panel, checkpoint=checkpoint, resume=resume).save(out, overwrite=True)
+    checkpoint.unlink(missing_ok=True)
+    return outcome(panel, forecaster.summary, out)
+
+
+def _update_lines(facts: dict[str, Any]) -> list[str]:
+    from celltide.data.summary import listed
+
+    lines = {
+        "adopted": ["The update is adopted; `celltide restore` brings back the previous model"],
+        "rejected": ["The update validated no better than the model, which keeps its weights"],
+    }[facts["outcome"]]
+    lines += [f"Sites that {key}: {listed(facts[key])}" for key in ("joined", "left") if facts[key]]
+    return lines + ["The clusters had drifted and were redrawn"] * facts["clusters_redrawn"]
+
+
+Model = Annotated[Path, typer.Option(help="The model's folder.")]
+
+
+def update(
+    files: Files,
+    model: Model,
+    reading: ReadOptions,
+    given: TrainingFiles,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, help="By default an eighth of the first training's.")
+    ] = None,
+) -> Outcome:
+    """Bring a saved model up to date with a few more rounds. Pass recent weeks, not one day."""
+    from celltide.data.reading import read
+    from celltide.forecaster import Forecaster
+
+    with progress_bars() as progress:
+        forecaster = Forecaster.load(model, progress=progress, **given.keywords())
+        panel = read(files, **asdict(reading))
+        facts = forecaster.update(panel, rounds=rounds)
+    if facts["outcome"] == "unchanged":
+        return Outcome(facts, ["The model has seen this data already; nothing changed"])
+    forecaster.save(model, overwrite=True)
+    done = outcome(panel, facts, model)
+    return Outcome(done.facts, done.lines + _update_lines(facts))
+
+
+def restore(model: Model) -> Outcome:
+    """Bring back the model that the last update or overwrite replaced."""
+    from celltide.trained.folder import restore_previous
+
+    restore_previous(model)
+    return Outcome({"out": str(model)}, [f"Restored the previous model in {model}"])

@@ -1,0 +1,29 @@
+"""Public holidays, as days since 1970."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from celltide.errors import CelltideError
+
+
+@lru_cache(maxsize=16)
+def holiday_days(
+    country: str | None, dates: tuple[str, ...], first_year: int, last_year: int
+) -> NDArray[np.int64]:
+    """`dates`, and the holidays of `country` (such as IT, or DE-BY for a region) in those years."""
+    days = list(dates)
+    if country:
+        import holidays
+
+        code, _, region = country.upper().partition("-")
+        try:
+            years = range(first_year, last_year + 1)
+            days += map(str, holidays.country_holidays(code, region or None, years))
+        except NotImplementedError:
+            raise CelltideError(
+                f"no holidays are known for --country {country!r}; give an ISO 3166 code "
+                "such as IT or DE-BY, or your own dates with --holidays"
+            ) from None
+    return np.unique(np.array(days, "datetime64[D]").astype(np.int64))

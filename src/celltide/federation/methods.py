@@ -1,0 +1,85 @@
+"""The parts that make up each method, any of which a user can replace."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from celltide.codecs import Codec, make_codec
+from celltide.federation.aggregation import Aggregator, fedatt, fedavg, hierarchical
+from celltide.federation.clustering import Clusterer, cluster
+from celltide.models.architecture import Architecture, Layout, Params, Vector
+from celltide.models.history import Floats, History
+from celltide.models.probe import probe
+from celltide.models.tide.model import Tide
+from celltide.settings import Settings
+
+
+@dataclass(frozen=True)
+class Site:
+    """One member of the federation. `location` is (longitude, latitude), where known."""
+
+    name: str
+    history: History
+    location: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """Without an `aggregator` each site keeps its own weights and uploads none.
+
+    With a `clusterer`, a pilot round comes first. In it a site uploads `pilot(site)`, or, without
+    a `pilot`, the weights after one local training. `warm_up` turns the pilot vectors into the
+    weights that training starts from and that the aggregator is anchored to.
+    """
+
+    settings: Settings
+    architecture: Architecture
+    aggregator: Aggregator | None = None
+    clusterer: Clusterer | None = None
+    pilot: Callable[[Site], Vector] | None = None
+    warm_up: Callable[["Method", Floats], Params] | None = None
+    shares_data: bool = False  # the pilot reveals traffic, so a real site must agree to it
+    by_cluster: bool = False  # each cluster keeps weights of its own
+    pooled: bool = False  # all cells form one site
+    most_rounds: int | None = None
+
+    @cached_property
+    def initial(self) -> Params:
+        return self.architecture.initial(self.settings.seed)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.initial)
+
+    @cached_property
+    def start(self) -> Vector:
+        return self.layout.flatten(self.initial)
+
+    @cached_property
+    def codec(self) -> Codec:
+        return make_codec(self.settings.codec, self.settings.rate)
+
+
+def _architecture(settings: Settings) -> Architecture:
+    proximal = settings.proximal if settings.method == "fedprox" else 0.0
+    return Tide(settings.prior, settings.passes, proximal)
+
+
+def method_of(settings: Settings, **parts: Any) -> Method:
+    """The method that `settings` name, with any of its fields replaced by `parts`."""
+    fedmic = {
+        "aggregator": hierarchical,
+        "clusterer": cluster,
+        "pilot": (lambda site: probe(site.history)) if settings.pilot == "probe" else None,
+    }
+    methods: dict[str, dict[str, Any]] = {
+        "fedmic": fedmic,
+        "fedmic-clusters": fedmic | {"by_cluster": True},
+        "fedavg": {"aggregator": fedavg},
+        "fedprox": {"aggregator": fedavg},
+        "fedatt": {"aggregator": fedatt},
+        "local": {},
+        "pooled": {"pooled": True},
+    }
+    return replace(Method(settings, _architecture(settings), **methods[settings.method]), **parts)

@@ -1,0 +1,41 @@
+"""A site's whole local training as one compiled loop. Importing this loads JAX."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from celltide.models.architecture import Params
+
+Loss = Callable[[Any, Any], jax.Array]
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _descend(
+    loss: Loss, optimiser: optax.GradientTransformation, start: Any, batches: Any, proximal: float
+) -> Any:
+    def step(carry: tuple[Any, Any], batch: Any) -> tuple[tuple[Any, Any], None]:
+        params, state = carry
+        gradient = jax.grad(loss)(params, batch)
+        gradient = jax.tree.map(lambda g, p, s: g + proximal * (p - s), gradient, params, start)
+        change, state = optimiser.update(gradient, state, params)
+        return (optax.apply_updates(params, change), state), None
+
+    return jax.lax.scan(step, (start, optimiser.init(start)), batches)[0][0]
+
+
+def descend(
+    loss: Loss,
+    optimiser: optax.GradientTransformation,
+    params: Params,
+    batches: Any,
+    proximal: float = 0.0,
+) -> Params:
+    """Take one step for each entry along the first axis of `batches`, from a fresh optimiser.
+
+    `proximal` is FedProx's μ. The loop compiles once for each loss, optimiser and batch shape.
+    """
+    return jax.device_get(_descend(loss, optimiser, params, batches, jnp.float32(proximal)))

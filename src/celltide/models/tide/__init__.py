@@ -1,0 +1,1 @@
+"""The default model: a small gated network over adjacent and periodic inputs."""

@@ -1,0 +1,77 @@
+"""The network. It runs on NumPy to forecast and on JAX to train."""
+
+from typing import Any
+
+import numpy as np
+
+from celltide.models.architecture import Params
+
+KNOTS = np.array(
+    [0.005, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.995],
+    np.float32,
+)
+WIDTH, GATES, BLOCKS = 72, 72, 2
+
+# Row k adds the k-th gap to every knot on its far side from the median, so knots never cross.
+_LOGITS = np.log(KNOTS / (1 - KNOTS))
+_gap, _knot = np.ogrid[: len(KNOTS) - 1, : len(KNOTS)]
+_LADDER = (_knot > _gap).astype(np.float32) - (len(KNOTS) // 2 > _gap)
+_LADDER = (_LADDER * np.diff(_LOGITS)[:, None] * 0.6).astype(np.float32)
+
+
+def random_weights(seed: int, origin: int, target: int, offsets: int) -> Params:
+    """Untrained weights for inputs of these widths. They forecast the centre."""
+    rng = np.random.default_rng(seed)
+
+    def dense(rows: int, columns: int, gain: float) -> np.ndarray:
+        return rng.normal(0, gain / rows**0.5, (rows, columns)).astype(np.float32)
+
+    params = {
+        "origin": dense(origin, WIDTH, 0.7),
+        "target": dense(target, WIDTH, 0.7),
+        "bias": np.zeros(WIDTH, np.float32),
+        "mix": dense(WIDTH, offsets, 0.02),
+        "mix_bias": np.zeros(offsets, np.float32),
+        "spread": dense(WIDTH, len(KNOTS), 0.02),
+        "spread_bias": np.zeros(len(KNOTS), np.float32),
+    }
+    for block in range(BLOCKS):
+        params[f"gate{block}"] = dense(WIDTH, GATES, 1)
+        params[f"gate{block}_bias"] = np.zeros(GATES, np.float32)
+        params[f"value{block}"] = dense(WIDTH, GATES, 1)
+        params[f"out{block}"] = dense(GATES, WIDTH, 0.3)
+    return params
+
+
+def knots(xp: Any, params: Any, origin: Any, target: Any, offsets: Any) -> Any:
+    """The `KNOTS` quantiles of each (row, lead), in units of the scale. `xp` is NumPy or JAX."""
+    rows, leads, _ = target.shape
+    shared = origin @ params["origin"] + params["bias"]
+    hidden = (target.reshape(rows * leads, -1) @ params["target"]).reshape(rows, leads, -1)
+    hidden = (hidden + shared[:, None]).reshape(rows * leads, -1)
+    for block in range(BLOCKS):
+        gate = xp.maximum(hidden @ params[f"gate{block}"] + params[f"gate{block}_bias"], 0)
+        value = xp.tanh(hidden @ params[f"value{block}"])
+        hidden = hidden + (gate * value) @ params[f"out{block}"]
+    mix = xp.tanh(0.25 * (hidden @ params["mix"] + params["mix_bias"]))
+    spread = hidden @ params["spread"] + params["spread_bias"]
+    median = xp.einsum("nk,nk->n", mix, offsets.reshape(rows * leads, -1))[:, None] + spread[:, :1]
+    gaps = xp.exp(xp.clip(0.5 * spread[:, 1:], -8, 5))
+    return (median + gaps @ _LADDER).reshape(rows, leads, -1)
+
+
+def pinball(xp: Any, forecast: Any, truth: Any) -> Any:
+    """Twice the mean pinball loss over the knots."""
+    error = truth[..., None] - forecast
+    return 2 * xp.maximum(KNOTS * error, (KNOTS - 1) * error).mean(axis=-1)
+
+
+def interpolation(quantiles: np.ndarray) -> np.ndarray:
+    """The matrix from knots to `quantiles`: linear in the logit, so that tails are exponential."""
+    logits = np.log(quantiles) - np.log1p(-quantiles)
+    left = np.clip(np.searchsorted(_LOGITS, logits) - 1, 0, len(KNOTS) - 2)
+    share = (logits - _LOGITS[left]) / np.diff(_LOGITS)[left]
+    matrix = np.zeros((len(KNOTS), len(quantiles)), np.float32)
+    matrix[left, np.arange(len(quantiles))] = 1 - share
+    matrix[left + 1, np.arange(len(quantiles))] = share
+    return matrix

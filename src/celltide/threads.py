@@ -1,0 +1,36 @@
+"""Work spread over all cores, with results that do not depend on how many there are."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_libraries = cache(ThreadpoolController)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """BLAS sums differently on several threads, and our matrices are too small to gain."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`work` on each item, in order."""
+    with one_blas_thread():
+        if len(items) < 2:
+            return [work(item) for item in items]
+        pool = ThreadPoolExecutor(cores())
+        try:
+            return list(pool.map(work, items))
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""A trained model: what it holds, how it forecasts, and its folder."""

@@ -1,0 +1,71 @@
+"""Training on one machine, with checkpoints."""
+
+import time
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from celltide.data.panel import Panel
+from celltide.errors import CelltideError
+from celltide.federation import store
+from celltide.federation.local import LocalRunner
+from celltide.federation.rounds import NoQuorumError
+from celltide.federation.state import State
+from celltide.trained.model import Model, Progress
+
+CHECKPOINT_SHARE = 0.05  # of the time, at most, goes to writing checkpoints
+
+
+def fingerprint(panel: Panel) -> str:
+    values = 0
+    for row in panel.values:
+        values = zlib.crc32(np.ascontiguousarray(row).data, values)
+    facts = [panel.ids.cast(str).to_list(), panel.sites.to_list(), str(panel.grid), values]
+    return store.digest(facts, {})
+
+
+def _resumed(path: Path, about: dict[str, Any], runner: LocalRunner) -> State:
+    before, state, runner.states = store.load_checkpoint(path)
+    differ = [f"--{k.replace('_', '-')}" for k, v in about.items() if before.get(k) != v]
+    if differ or state is None:
+        what = "data" if "--data" in differ else f"settings ({', '.join(differ)})"
+        raise CelltideError(
+            f"cannot resume: {path} was written with other {what}; "
+            "give the same ones, or start again with --overwrite"
+        )
+    return state
+
+
+def train(
+    runner: LocalRunner,
+    state: State,
+    panel: Panel,
+    progress: Progress,
+    checkpoint: Path | None = None,
+    resume: bool = False,
+) -> Model:
+    """Run from `state`, or with `resume` from `checkpoint` if there is one, to a model."""
+    method, data = runner.method, fingerprint(panel)
+    about = method.settings.as_dict() | {"data": data}
+    if checkpoint and resume and checkpoint.exists():
+        state = _resumed(checkpoint, about, runner)
+    due = 0.0
+    progress("Training", state.trained, state.rounds)
+    try:
+        for state in runner.run(state):  # noqa: B020
+            progress("Training", state.trained, state.rounds)
+            if checkpoint and (began := time.monotonic()) >= due:
+                store.save_checkpoint(checkpoint, about, state, runner.states)
+                due = began + (time.monotonic() - began) / CHECKPOINT_SHARE
+    except NoQuorumError as error:
+        if not checkpoint:
+            raise
+        store.save_checkpoint(checkpoint, about, state, runner.states)
+        raise NoQuorumError(f"{error}, and --resume goes on from there") from None
+    if method.pooled and state.trained:  # pooling uploads the data itself
+        size = 4 * int(np.count_nonzero(panel.values == panel.values))
+        state = replace(state, ledger=(state.ledger[0] | {"uplink_bytes": size}, *state.ledger[1:]))
+    return replace(Model.adopt(method, state, panel, runner.states, progress), data=data)
