@@ -18,7 +18,9 @@ Integers = NDArray[np.integer]
 
 _BLOCK = 24
 _SCALES = 32  # an octave apart, from 2**-10
-_SHAPES = ((1, 0.0), (2, 0.0), (8, 0.0), (16, 0.5))  # from a 1/x tail to nearly Gaussian
+# (power of the tail, bend towards a Gaussian, width of the first bin). The first three suit gaps;
+# the others suit magnitudes, whose zero has no sign and so is only about half as wide.
+_SHAPES = ((1, 0.0, 1.0), (2, 0.0, 1.0), (8, 0.0, 1.0), (4, 0.2, 0.57), (32, 0.7, 0.57))
 _FAMILIES = 2 * len(_SHAPES)  # each shape on two ladders of scales, half an octave apart
 
 _FIRST = np.array([*range(1, 8), *(lead << n for n in range(1, 22) for lead in range(4, 8)), 2**24])
@@ -29,9 +31,10 @@ _RAW_BITS = np.log2(_SPAN)
 def _tables() -> NDArray[np.float64]:
     """Token probabilities: the ladders of each family, then Elias's gamma code."""
     rows = []
-    for power, curve in _SHAPES:
+    for power, curve, first in _SHAPES:
         for offset in (1.0, 1.4142):
-            x = (_FIRST - 1) / np.ldexp(offset, np.arange(_SCALES) - 10)[:, None]
+            edges = np.maximum(_FIRST - 2 + first, 0)
+            x = edges / np.ldexp(offset, np.arange(_SCALES) - 10)[:, None]
             survival = 1 / (1 + (x + curve * x * x) / power)
             for _ in range(power.bit_length() - 1):
                 survival = survival * survival

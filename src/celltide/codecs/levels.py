@@ -126,7 +126,7 @@ def fill(at: Callable[[float], Levels], keys: Vector, bits: float, bits_each: fl
         # fast the number of levels grows, or one bit for each level and octave if that is more.
         y = math.log2(levels.bits / aim)
         if last is None:
-            wide, narrow = sample.size - sample.searchsorted(np.float32([0.8, 1.25]) * levels.step)
+            wide, narrow = (np.count_nonzero(sample >= f * levels.step) for f in (0.8, 1.25))
             growth = 1.3 * math.log2((wide + 1) / (narrow + 1)) if rate < DENSE_RATE else 0
             slope = -max(growth, 1.44 * levels.places.size / levels.bits, 0.1)
         else:

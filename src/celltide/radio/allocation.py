@@ -6,13 +6,14 @@ import numpy as np
 
 from celltide.errors import CelltideError
 from celltide.radio.bounds import lower_bound
-from celltide.radio.exact import PROVEN, exact
+from celltide.radio.exact import exact
 from celltide.radio.game import coalition, exhaustive, fair_split
 from celltide.radio.problem import Floats, Indices, Problem, cost
 from celltide.radio.scenario import ALLOCATORS, OBJECTIVES, check_choice
 from celltide.radio.search import fast
 
 TIME_LIMIT_S = 60.0
+_PROVEN = 1 - 1e-5  # HiGHS lets each constraint be out by 1e-6, and its bound by a few times that
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ class Allocation:
 
     @property
     def optimal(self) -> bool:
-        """Whether the bound proves that nothing is better."""
-        return self.lower_bound_seconds >= self.seconds * PROVEN
+        """Whether the bound proves that nothing is better, to one part in 100,000."""
+        return self.lower_bound_seconds >= self.seconds * _PROVEN
 
 
 def assign(

@@ -16,8 +16,7 @@ from celltide.radio.bounds import lagrangian, uncontended
 from celltide.radio.problem import Floats, Indices, Problem, cost
 
 MAX_VARIABLES = 200_000
-PROVEN = 1 - 1e-7
-"""A bound this close to the answer proves it, to the solver's precision."""
+_CLOSED = 1 - 1e-7  # a bound this near the answer ends the search
 _UNIT = 1e3  # the solver's tolerances are absolute, so the known answer is scaled to this
 _STDOUT = threading.Lock()
 
@@ -63,7 +62,7 @@ class _Programme:
         self.require(1, 1, y=self.of_device)
         self.require(0, np.inf, x=holds, y=self.each * -fewest)
         self.require(-np.inf, 0, x=holds, y=self.each * -most)
-        self.require(0, np.inf, x=self.sums(1.0 * (self.speeds > 0)), y=-self.each)
+        self.require(0, np.inf, x=self.sums(np.sign(self.speeds)), y=-self.each)
         self.require(-np.inf, 0, x=sparse.eye_array(self.speeds.size), y=-within)
 
     def sums(self, weights: Floats) -> sparse.sparray:
@@ -97,7 +96,7 @@ class _Programme:
 def _makespan(problem: Problem, known: Indices, deadline: float) -> tuple[Indices, float]:
     """Maximise the least speed, which is linear."""
     ceiling = problem.seconds(known).max()
-    enough = problem.alone <= ceiling / PROVEN
+    enough = problem.alone <= ceiling / _CLOSED
     fewest = enough.argmax(axis=1) + 1
     most = fewest + problem.subchannels - fewest.sum()
     if problem.split_bandwidth_hz is None:
@@ -122,9 +121,9 @@ def _sum(problem: Problem, known: Indices, deadline: float) -> tuple[Indices, fl
     seconds = problem.seconds(known)
     ceiling = seconds.sum()
     floor, given = lagrangian(problem, known, steps=200)
-    if floor >= ceiling * PROVEN:
+    if floor >= ceiling * _CLOSED:
         return known, floor
-    devices, index = np.nonzero(given <= ceiling / PROVEN)
+    devices, index = np.nonzero(given <= ceiling / _CLOSED)
     programme = _Programme(problem, devices, index + 1, index + 1, extra=devices.size)
     scale, quickest = _UNIT / ceiling, problem.alone[devices, index]
 
@@ -136,7 +135,7 @@ def _sum(problem: Problem, known: Indices, deadline: float) -> tuple[Indices, fl
 
     for factor in (1, 1.02, 1.05, 1.1, 1.2, 1.5):
         touch(quickest * factor)
-    while floor < ceiling * PROVEN:
+    while floor < ceiling * _CLOSED:
         touch(np.maximum(np.minimum(seconds[devices], 2 * ceiling), quickest))
         owners, bound = programme.solve(1, deadline)
         if owners is None:
@@ -154,7 +153,7 @@ def exact(
 ) -> tuple[Indices, float]:
     """An assignment no worse than `known`, and a lower bound that meets it unless time ran out."""
     floor = float(uncontended(problem.alone, objective))
-    if floor >= cost(problem.seconds(known), objective) * PROVEN:
+    if floor >= cost(problem.seconds(known), objective) * _CLOSED:
         return known, floor
     solver = _sum if objective == "sum" else _makespan
     owners, bound = solver(problem, known, time.monotonic() + time_limit_s)

@@ -75,7 +75,7 @@ def round_time(
     sending = np.flatnonzero(bits)
     if not sending.size:
         return RoundTime(0.0, 0.0, 0)
-    rates = round_rates(scenario, [devices[i] for i in sending], seed, round)
+    rates = round_rates(scenario, [devices[i] for i in sending.tolist()], seed, round)
     problem = Problem(rates, bits[sending], scenario.bandwidth_hz if scenario.split_power else None)
     times = [
         wave.seconds(assign(wave, scenario.objective, scenario.allocator, seed)[0])
