@@ -9,9 +9,13 @@ from celltide.codecs import Codec, make_codec
 from celltide.federation.aggregation import Aggregator, fedatt, fedavg, hierarchical
 from celltide.federation.clustering import Clusterer, cluster
 from celltide.models.architecture import Architecture, Layout, Params, Vector
+from celltide.models.baselines import SVR, SVR_EXAMPLES, Repeat
 from celltide.models.history import Floats, History
+from celltide.models.lags import Window
+from celltide.models.lstm.network import DualLSTM
 from celltide.models.probe import probe
 from celltide.models.tide.model import Tide
+from celltide.models.windowed import Windowed
 from celltide.settings import Settings
 
 
@@ -58,11 +62,21 @@ class Method:
 
     @cached_property
     def codec(self) -> Codec:
-        return make_codec(self.settings.codec, self.settings.rate)
+        return make_codec(self.settings.codec, self.settings.rate, self.layout.shapes.values())
 
 
 def _architecture(settings: Settings) -> Architecture:
     proximal = settings.proximal if settings.method == "fedprox" else 0.0
+    window = Window(settings.adjacent, settings.periodic, settings.cycle)
+    if settings.method == "last-value":
+        return Windowed(Repeat(), Window(1, 0, settings.cycle))
+    if settings.method == "seasonal-naive":
+        return Windowed(Repeat(), Window(0, 1, settings.cycle))
+    if settings.method == "svr":
+        return Windowed(SVR(), window, SVR_EXAMPLES)
+    if settings.architecture == "dual-lstm":
+        lstm = DualLSTM(settings.adjacent, settings.passes, settings.dropout, proximal)
+        return Windowed(lstm, window)
     return Tide(settings.prior, settings.passes, proximal)
 
 
@@ -80,6 +94,9 @@ def method_of(settings: Settings, **parts: Any) -> Method:
         "fedprox": {"aggregator": fedavg},
         "fedatt": {"aggregator": fedatt},
         "local": {},
+        "svr": {"most_rounds": 1},
         "pooled": {"pooled": True},
+        "last-value": {"most_rounds": 0},
+        "seasonal-naive": {"most_rounds": 0},
     }
     return replace(Method(settings, _architecture(settings), **methods[settings.method]), **parts)

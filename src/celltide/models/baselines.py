@@ -1,0 +1,52 @@
+"""Regressors that need no federation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from celltide.models.architecture import Params
+from celltide.models.history import Floats
+
+SVR_EXAMPLES = 2000  # its cost grows with the square of this
+
+
+class Repeat:
+    """Repeats the first lag of its window. It has no weights."""
+
+    def initial(self, seed: int) -> Params:
+        return {}
+
+    def fit(self, params: Params, x: Floats, y: Floats, rng: np.random.Generator) -> Params:
+        return params
+
+    def predict(self, params: Params, x: Floats) -> Floats:
+        return x[:, 0]
+
+
+@dataclass(frozen=True)
+class SVR:
+    """scikit-learn's default SVR, kept as plain arrays. Untrained, it repeats the last value."""
+
+    def initial(self, seed: int) -> Params:
+        return {}
+
+    def fit(self, params: Params, x: Floats, y: Floats, rng: np.random.Generator) -> Params:
+        from sklearn import svm
+
+        gamma = 1 / (x.shape[1] * (float(x.var()) or 1))
+        found = svm.SVR(gamma=gamma).fit(x, y)
+        arrays = {
+            "support": found.support_vectors_,
+            "dual": found.dual_coef_[0],
+            "intercept": found.intercept_,
+            "gamma": [gamma],
+        }
+        return {name: np.array(array, np.float32) for name, array in arrays.items()}
+
+    def predict(self, params: Params, x: Floats) -> Floats:
+        if not params:
+            return x[:, 0]
+        support = params["support"].astype(np.float64)
+        squares = (x**2).sum(axis=1)[:, None] - 2 * x @ support.T + (support**2).sum(axis=1)
+        kernel = np.exp(-params["gamma"] * np.maximum(squares, 0))
+        return kernel @ params["dual"] + params["intercept"]

@@ -1,0 +1,77 @@
+"""The paper's sliding window (Sec. 3.1): which lags, and z-scored examples made of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from celltide.models.history import Floats, History, Ints
+
+MOST_EXAMPLES = 11_000  # in one pass at one site: about ten of the paper's sites
+
+
+@dataclass(frozen=True)
+class Window:
+    """m `adjacent` lags, then p `periodic` lags that lie q periods, the `cycle`, apart."""
+
+    adjacent: int = 3
+    periodic: int = 3
+    cycle: int = 0
+
+    def season(self, history: History) -> int:
+        """q. Unless it is given: a day, or a week of daily values."""
+        return self.cycle or (7 if history.per_day == 1 else max(round(history.per_day), 1))
+
+    def lags(self, history: History) -> Ints:
+        """Newest first in each channel."""
+        cycles = np.arange(1, self.periodic + 1) * self.season(history)
+        return np.r_[1 : self.adjacent + 1, cycles]
+
+
+def scaler(values: Floats) -> tuple[Floats, Floats]:
+    """The mean and standard deviation of each row's observations. That of a constant row is 0."""
+    seen = ~np.isnan(values)
+    count = np.maximum(seen.sum(axis=1), 1)
+    mean = np.sum(values, axis=1, where=seen, dtype=np.float64) / count
+    scale = np.sqrt(np.sum((values - mean[:, None]) ** 2, axis=1, where=seen) / count)
+    return mean, np.where(scale > 1e-12 * np.abs(mean), scale, 0)
+
+
+def z_scores(values: Floats, mean: Floats, scale: Floats) -> Floats:
+    return (values - mean[:, None]) / np.where(scale > 0, scale, 1)[:, None]
+
+
+def filled(z: Floats, season: int) -> Floats:
+    """Each gap takes the value of whole seasons before, or else the last one, or else the mean."""
+    if not np.isnan(z).any():
+        return z
+    rows, length = z.shape
+    z = np.pad(z, ((0, 0), (0, -length % season)), constant_values=np.nan)
+    for width in (season, 1):
+        z = z.reshape(rows, -1, width)
+        seen = np.where(np.isnan(z), 0, np.arange(z.shape[1])[:, None])
+        z = np.take_along_axis(z, np.maximum.accumulate(seen, axis=1), axis=1)
+    return np.nan_to_num(z.reshape(rows, -1)[:, :length])
+
+
+def examples(
+    window: Window, history: History, rng: np.random.Generator, most: int = MOST_EXAMPLES
+) -> tuple[Floats, Floats]:
+    """Inputs (examples, lags) and observed targets in time order: at `most` a random sample.
+
+    Targets begin where every lag exists, unless that would leave out over half of a cell.
+    """
+    lags, (count, length) = window.lags(history), history.values.shape
+    enough = max(8 * most // length, 1)
+    values = history.values[rng.permutation(count)[:enough] if count > enough else slice(None)]
+    mean, scale = scaler(values)
+    z = z_scores(values, mean, scale)[scale > 0]
+    seen = ~np.isnan(z)
+    begin = seen.argmax(axis=1)
+    begin += np.where(seen.sum(axis=1) >= 2 * lags.max(), lags.max(), 1)
+    times, cells = np.nonzero((seen & (np.arange(length) >= begin[:, None])).T)
+    if len(times) > most:
+        chosen = np.sort(rng.choice(len(times), most, replace=False))
+        times, cells = times[chosen], cells[chosen]
+    before = times[:, None] - lags
+    x = filled(z, window.season(history))[cells[:, None], np.maximum(before, 0)] * (before >= 0)
+    return x.astype(np.float32), z[cells, times].astype(np.float32)
