@@ -93,7 +93,8 @@ def test_a_formatted_span_parses(seconds):
 
 
 def test_a_side_table(tmp_path):
-    text = "Cells\r\n\r\nCell ID;Capacity (MB);Since\r\n007;1.500,5;13/03/2026\r\nForlì;NIL;\r\nTotal;9;\r\n"
+    text = "Cells\r\n\r\nCell ID;Capacity (MB);Since\r\n007;1.500,5;13/03/2026\r\n"
+    text += "Forlì;NIL;\r\nTotal;9;\r\n"
     table = read_side_table(saved(tmp_path, text, encoding="cp1252"), ["cell_id"])
     assert table.ids(table.find("unique_id", "cell_id")).to_list() == ["007", "Forlì"]
     assert table.numbers(table.find("capacity")).to_list() == [1500.5, None]

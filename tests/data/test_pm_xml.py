@@ -11,20 +11,22 @@ QUARTER = timedelta(minutes=15)
 
 
 def block(end, value, listed=False, suspect="false", duration="PT900S"):
+    ends = (START + end * QUARTER).isoformat()
     names = '<measType p="7">Users</measType><measType p="3">Volume</measType>'
     results = f'<r p="3">{value}</r><r p="7">1</r>'
     if listed:
         names = "<measTypes>Users\n Volume</measTypes>"
         results = f"<measResults>1 {value}</measResults>"
     return (
-        f'<measInfo><granPeriod duration="{duration}" endTime="{(START + end * QUARTER).isoformat()}"/>'
+        f'<measInfo><granPeriod duration="{duration}" endTime="{ends}"/>'
         f'{names}<measValue measObjLdn="Cell=1">{results}<suspect>{suspect}</suspect></measValue>'
         "</measInfo>\n"
     )
 
 
 def document(*blocks, root="measCollecFile", element="managedElement"):
-    return f'<{root} xmlns="urn:x"><measData><{element} localDn="ME=1"/>{"".join(blocks)}</measData></{root}>'
+    data = f'<measData><{element} localDn="ME=1"/>{"".join(blocks)}</measData>'
+    return f'<{root} xmlns="urn:x">{data}</{root}>'
 
 
 @pytest.mark.parametrize("listed", [False, True])

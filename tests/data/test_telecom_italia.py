@@ -7,7 +7,7 @@ import pytest
 from data.exports import refusal, rows_of, saved
 
 from celltide import CelltideError, read
-from celltide.data import telecom_italia, text
+from celltide.data import activity, text
 from celltide.data.telecom_italia import is_activity_file, read_activity, read_squares
 
 MIDNIGHT = 1_383_260_400_000
@@ -17,11 +17,11 @@ HEADER = "GridID,TimeInterval,countrycode,smsin,smsout,callin,callout,internet\n
 def day(number):
     chance = random.Random(number)
     return [
-        (square, MIDNIGHT + (144 * number + slot) * 600_000, country)
-        + tuple(chance.choice(["", 0.25, 1.5, 4.0]) for _ in range(5))
+        (square, MIDNIGHT + (144 * number + slot) * 600_000, country, *values)
         for square in (1, 20, 3)
         for slot in range(144)
         for country in chance.sample([0, 33, 39], chance.randint(0, 3))
+        for values in [chance.choices(["", 0.25, 1.5, 4.0], k=5)]
     ]
 
 
@@ -52,9 +52,17 @@ def test_three_series_in_one_pass(tmp_path):
     assert is_activity_file(tmp_path)
 
 
+def test_copies_that_were_saved_again(tmp_path):
+    rows = [HEADER.strip().split(","), *day(0)]
+    report = "Milan\n\n" + written([row[::-1] for row in rows], ";").replace(".", ",")
+    frame = pl.read_csv(written(rows, ",").encode())
+    for source in (saved(tmp_path, report), frame):
+        assert stamped(read(source, value_col="call")) == summed(day(0), (5, 6))
+
+
 def test_days_joined_in_one_file(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK", 2000)
-    monkeypatch.setattr(telecom_italia, "_HELD_ROWS", 700)
+    monkeypatch.setattr(activity, "_HELD_ROWS", 700)
     rows = day(0) + day(1) + day(2)
     panel = read(saved(tmp_path, written(rows)), value_col="internet", freq="10min")
     assert stamped(panel) == summed(rows, (7,), 600_000)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from celltide import read
-from celltide.data import text
+from celltide.data import limits, text
 
 ROWS = traffic()
 CLEAN = as_csv(ROWS)
@@ -43,6 +43,10 @@ LAYOUTS = {
     "unusual names": as_csv(ROWS, "Antenne,Quand,Octets"),
     "ids kept as text": as_csv([(f'="{cell}"', time, y) for cell, time, y in ROWS]),
     "date and time": as_csv(ROWS, "Cell,Date,Time,Load", lambda t: f"{t:%d.%m.%Y,%H:%M}"),
+    "day numbers": as_csv(ROWS, "Cell,Date,Time,y", lambda t: f"{46081 + t.day},{t:%H:%M}"),
+    "ranges": as_csv(ROWS, time=lambda t: f"{t:%F %H:%M}-{t.hour + 1:02}:00"),
+    "subtotals": CLEAN + "007 Total,,5\n",
+    "accents apart": CLEAN.replace("ì", "i\u0300"),
     "date and hour": as_csv(ROWS, "Cell,Date,Hour,Bytes", lambda t: f"{t:%Y%m%d},{t.hour}"),
 }
 
@@ -113,6 +117,17 @@ def test_columns_that_could_be_meant_are_listed(tmp_path):
     assert "'DL Traffic'" in refusal(tmp_path / "export.csv", value_col="UL")
     ids = as_csv(ROWS, "Cell Name,Time,Traffic,Cell ID", number=lambda y: f"{y},1")
     assert "--id-col" in refusal(saved(tmp_path, ids))
+
+
+def test_a_column_that_starts_empty_is_still_a_candidate(tmp_path):
+    text = as_csv(ROWS, "Cell,Time,Bytes,Users", number=lambda y: f"{y if y > 2100 else 'NIL'},1")
+    assert "'Bytes', 'Users'" in refusal(saved(tmp_path, text))
+
+
+def test_too_many_rows_are_foreseen(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 1 << 18)
+    monkeypatch.setattr(limits, "ROWS", 150_000)
+    assert "rows (about)" in refusal(saved(tmp_path, CLEAN + BODY * 1000))
 
 
 def test_a_name_merged_over_two_columns(tmp_path):

@@ -97,7 +97,7 @@ def test_one_observation_needs_a_period():
     assert "1d" in refusal(frame(traffic(period=168 * HOUR)))
 
 
-@pytest.mark.parametrize("unit", [timedelta(seconds=7), MINUTE])
+@pytest.mark.parametrize("unit", [timedelta(milliseconds=1), timedelta(seconds=7), MINUTE])
 def test_jitter(unit):
     chance = random.Random(0)
     assert rows_of(frame([(c, t + chance.randint(-2, 2) * unit, y) for c, t, y in ROWS])) == ROWS

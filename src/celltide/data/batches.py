@@ -18,7 +18,7 @@ from celltide.data.numerals import (
 )
 from celltide.data.options import ReadOptions
 from celltide.data.tables import Table
-from celltide.data.times import look_like_times
+from celltide.data.times import look_like_times, parse_times
 from celltide.data.writing import unguarded
 from celltide.errors import CelltideError
 
@@ -156,6 +156,8 @@ def _time(date: pl.Series, clock: pl.Series | None = None) -> pl.Series:
     days, clocks = encode(date), encode(clock)
     day = days.distinct.cast(pl.String).str.strip_chars()
     day = day.str.replace(r"(?i)[ T](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)$", "")
+    if (serial := day.str.contains(r"^\d{5}(\.0)?$").fill_null(False)).any():
+        day = parse_times(day.set(~serial, None)).dt.to_string("%F").fill_null(day)
     if clocks.distinct.dtype == pl.Duration:
         clocks = Coded(clocks.distinct.dt.total_nanoseconds().cast(pl.Time), clocks.codes)
     hour = clocks.distinct.cast(pl.String).str.strip_chars().str.replace("^1899-12-3[01] ", "")
@@ -181,7 +183,7 @@ def _skip(untimed: pl.DataFrame, first: int, origin: Origin, roles: Roles) -> li
     cell, time, value = pl.col("id"), pl.col("time"), pl.col("value")
     named = cell if roles.ids else pl.lit("")
     header = time.str.starts_with(roles.times[0].name or "\n")
-    total = named.str.contains(_TOTALS + r"[\D]*$") | time.str.contains(_TOTALS)
+    total = named.str.contains(_TOTALS + r"\D*$|\btotal$") | time.str.contains(_TOTALS)
     nameless = (cell == "") & (time == "")
     wanted = roles.values[0].name if origin.measure else None
     lost = text.filter(pl.col("number") & ~total & ~header & ~nameless)
@@ -213,4 +215,5 @@ def _names(column: pl.Series, exact: bool) -> Coded:
 
 def clean_names(names: pl.Series) -> pl.Series:
     """Ids from a report, without padding or what kept them text in a spreadsheet."""
-    return unguarded(names.str.strip_chars().str.replace(r'^="(.*)"$', "${1}").replace("", None))
+    names = names.str.normalize("NFC").str.strip_chars()
+    return unguarded(names.str.replace(r'^="(.*)"$', "${1}").replace("", None))

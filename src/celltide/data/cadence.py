@@ -70,11 +70,10 @@ def find_cadence(stamps: Stamps) -> Cadence:
     """The longest period that sorted, distinct `stamps` keep, bar jitter and a few odd ones."""
     steps = np.diff(stamps)
     exact = int(np.gcd.reduce(steps))
-    if 3 * exact * len(steps) < 2 * (stamps[-1] - stamps[0]):  # a third of the slots are empty
+    usual, sparse = _commonest(steps), 3 * exact * len(steps) < 2 * (stamps[-1] - stamps[0])
+    if sparse and (usual != exact or exact <= 5 * MINUTE):
         odd = max(len(stamps) // 50, len(stamps) >= 12)
-        for period in sorted({_commonest(steps), *_USUAL}, reverse=True):
-            if period <= exact:
-                break
+        for period in (p for p in (*_USUAL, usual) if p > exact):
             cadence = keeping(period, stamps)
             kept = stamps[cadence.keeps(stamps)]
             slots = np.unique(kept - cadence.error(kept))

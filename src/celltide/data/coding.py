@@ -38,10 +38,11 @@ def _text(column: pl.Series) -> tuple[pl.Series, NDArray[np.integer]]:
     lengths = None
     if len(column) > 1000 and column[0] == column[7] and column[-1] == column[-8]:
         column, lengths = (runs := column.rle().struct).field("value"), runs.field("len")
-    categories = pl.Categories.random()
-    coded = column.cast(pl.Categorical(categories))
+    coded = column.cast(pl.Categorical(pl.Categories.random()))  # its own, so numbered from 0
     codes = coded.to_physical().to_numpy()
-    distinct = categories.to_series()
+    row = np.empty(codes.max() + 1, np.uint32)
+    row[codes] = np.arange(len(codes), dtype=np.uint32)
+    distinct = coded.gather(row).cast(pl.String)
     return distinct, codes if lengths is None else np.repeat(codes, lengths.to_numpy())
 
 
@@ -78,11 +79,13 @@ def _any(column: pl.Series) -> tuple[pl.Series, NDArray[np.integer]]:
 
 def merge(parts: list[pl.Series]) -> tuple[pl.Series, list[NDArray[np.integer]]]:
     """The sorted distinct entries of all `parts`, and where each part's entries are among them."""
+    ends = np.cumsum([len(part) for part in parts])
     joined = pl.concat(parts) if len(parts) > 1 else parts[0]
+    if joined.dtype != pl.Categorical and joined.is_sorted() and joined.n_unique() == len(joined):
+        return joined, np.split(np.arange(len(joined)), ends[:-1])
     coded = encode(joined)
     keys = coded.distinct
     order = (keys.cast(pl.String) if keys.dtype == pl.Categorical else keys).arg_sort()
     rank = np.empty(len(order), np.int64)
     rank[order.to_numpy()] = np.arange(len(order))
-    ends = np.cumsum([len(part) for part in parts])
     return keys.gather(order), np.split(rank[coded.codes], ends[:-1])

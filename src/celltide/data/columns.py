@@ -1,6 +1,7 @@
 """Which column is the cell, the time and the value."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -131,7 +132,7 @@ def _roles(columns: list[Column], o: ReadOptions) -> Roles:
 
 def _called(columns: list[Column], name: str) -> list[Column]:
     def squeezed(text: str) -> str:
-        return " ".join(text.casefold().split())
+        return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
     for spell in (str, squeezed, plain):
         found = [c for c in columns if spell(name) in map(spell, (c.name, *c.aliases))]
@@ -201,7 +202,8 @@ def _with_clock(times: list[Column], columns: list[Column]) -> list[Column]:
 def _ids(free: list[Column], sites: list[Column]) -> list[Column]:
     option = "--id-col (A,B joins two; 'file' takes the file's name)"
     for pattern in _IDS:
-        if found := [c for c in free if _like(pattern, c.name) and c.kind != "empty"]:
+        found = [c for c in free if _like(pattern, c.name)]
+        if found := [c for c in found if pattern == _IDS[0] or c.kind != "empty"]:
             if pattern != _IDS[-1]:
                 return [_only(found, "cell", option)]
             break
@@ -216,8 +218,8 @@ def _value(free: list[Column], has_ids: bool) -> Column:
     if found := [c for c in free if c.name == "y"]:
         return _only(found, "value", "--value-col")
     free = [c for c in free if not _like("|".join((_ASIDE, _TIME, _END, *_IDS)), c.name)]
-    numeric = [c for c in free if c.kind == "number" or _like(_VALUE, c.name)]
-    numeric = numeric or [c for c in free if c.kind == "empty"] or free
+    # A column with nothing in its first rows may have numbers further down.
+    numeric = [c for c in free if c.kind in ("number", "empty") or _like(_VALUE, c.name)] or free
     if not numeric:
         raise CelltideError("no column of values; name it with --value-col")
     related = [c for c in numeric if re.search(_VALUE[2:], plain(c.name))]

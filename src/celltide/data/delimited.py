@@ -64,12 +64,9 @@ def delimited_table(source: Source, first: bytes, rest: Iterator[bytes], o: Read
         for block in chain([body], rest):
             where = (source.name, line)
             yield partial(parse, block, separator, len(columns), used, where), line
-            lines = count_lines(block)
-            if source.path and block is body and len(block) > 1 << 20:
-                likely = lines * source.path.stat().st_size // len(block)
-                if likely > 1.2 * limits.ROWS:
-                    limits.check(likely, limits.ROWS, "rows (about)", source.name)
-            line += lines
+            line += count_lines(block)
+            if line > 100_000 and (likely := source.projected(line)) > 1.2 * limits.ROWS:
+                limits.check(likely, limits.ROWS, "rows (about)", source.name)
 
     hints = [e for row in rows[start:] for e in row[:40] if "," in e and is_number(e)]
     return Table(source.name, source.stem, columns, chunks, "line", separator, hints=hints)

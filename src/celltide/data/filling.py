@@ -127,8 +127,9 @@ def _second_showings(parts: list[Placed], line: Timeline) -> tuple[list[tuple[In
             "again": line.again[times],
             "value": batch.values[rows].astype(np.float64),
         }
-        way = _direction(part, line) if len(rows) else 1
-        frames.append(pl.DataFrame(columns).with_columns(part=number, way=way))
+        if len(rows):
+            way = _direction(part, line)
+            frames.append(pl.DataFrame(columns).with_columns(part=number, way=way))
     pair, value, way = ("cell", "again"), pl.col("value"), pl.col("way")
     differ = value.n_unique().over(pair) > 1
     # Two equal rows are both hours, and so are four: each was sent twice.
@@ -138,9 +139,11 @@ def _second_showings(parts: list[Placed], line: Timeline) -> tuple[list[tuple[In
     later = pl.when(differ & (way < 0)).then(~follows).otherwise(follows)
     to = pl.when(differ & (way == 0)).then(-1).when(later).then("again")
     moved = pl.concat(frames).with_columns(to=to).drop_nulls("to")
-    found = [moved.filter(part=number) for number in range(len(parts))]
+    found: list[tuple[Index, Index]] = [(nothing, nothing)] * len(parts)
+    for frame in moved.partition_by("part"):
+        found[frame["part"][0]] = frame["row"].to_numpy(), frame["to"].to_numpy()
     unordered = int((moved["to"] < 0).sum())
-    return [(f["row"].to_numpy(), f["to"].to_numpy()) for f in found], unordered
+    return found, unordered
 
 
 def _direction(part: Placed, line: Timeline) -> int:

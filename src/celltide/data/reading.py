@@ -10,24 +10,25 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import fields
 from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
 from celltide.data import limits
+from celltide.data.activity import DailyFile, activity_batches, chosen_series, is_activity
 from celltide.data.assembly import assemble, wanted_period
 from celltide.data.batches import Batch, origin_of, pack
 from celltide.data.columns import find_roles
-from celltide.data.frames import frame_table, parquet_table
+from celltide.data.formats import contents
+from celltide.data.frames import frame_table
 from celltide.data.options import ReadOptions
 from celltide.data.panel import Panel
+from celltide.data.pm_xml import xml_batches
+from celltide.data.sources import Source, sources
 from celltide.data.tables import NoRowsError, Table
 from celltide.data.wording import counted
 from celltide.data.zones import check_zone
 from celltide.errors import CelltideError
-
-if TYPE_CHECKING:
-    from celltide.data.sources import Source
 
 Job = Callable[[], Batch]
 
@@ -46,7 +47,7 @@ def read(source: Any, **options: Any) -> Panel:
     if isinstance(paths, list | tuple | Iterator):
         jobs = _file_jobs(list(paths), chosen, passed)
     else:
-        jobs = _table_jobs(frame_table(source), chosen)
+        jobs = _jobs(frame_table(source), chosen)
     batches, rows = [], 0
     for batch in _done(jobs):
         batches.append(batch)
@@ -62,7 +63,9 @@ def _options(given: dict[str, Any]) -> ReadOptions:
     known = [field.name for field in fields(ReadOptions)]
     for name in given.keys() - known:
         raise CelltideError(f"there is no option {name!r}; reading takes {', '.join(known)}")
-    lists = {k: ",".join(v) for k, v in given.items() if isinstance(v, list | tuple)}
+    lists: dict[str, Any] = {
+        k: ",".join(v) for k, v in given.items() if isinstance(v, list | tuple)
+    }
     options = ReadOptions(**given | lists)
     wanted_period(options)
     if options.timezone is not None:
@@ -97,46 +100,26 @@ def _table_jobs(table: Table, options: ReadOptions) -> Iterator[Job]:
 
 
 def _file_jobs(paths: list[Any], options: ReadOptions, passed: list[NoRowsError]) -> Iterator[Job]:
-    from celltide.data.sources import sources
-
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise CelltideError("a list must hold paths; join frames into one before reading")
     try:
         for source in sources(paths):
             try:
-                yield from _source_jobs(source, options)
+                for content in contents(source, options):
+                    yield from _jobs(content, options)
             except NoRowsError as error:
                 passed.append(error)
     except OSError as error:
         raise CelltideError(f"cannot read: {error}") from error
 
 
-def _source_jobs(source: "Source", options: ReadOptions) -> Iterator[Job]:
-    """A format is told by its content, and its reader is loaded when first needed."""
-    from celltide.data.sources import is_workbook, is_xml
-
-    if source.head.startswith(b"PAR1"):
-        yield from _table_jobs(parquet_table(source.whole(), source.name, source.stem), options)
-    elif is_workbook(source):
-        from celltide.data.workbooks import workbook_tables
-
-        for table in workbook_tables(source, options):
-            yield from _table_jobs(table, options)
-    elif is_xml(source):
-        from celltide.data.pm_xml import xml_batches
-
-        yield from _finished(xml_batches(source, options))
-    else:
-        from celltide.data import delimited, telecom_italia, text
-
-        rest = text.blocks(source, options.encoding)
-        first = next(rest, b"")
-        if telecom_italia.separator_of(first):
-            series = [telecom_italia.chosen_series(options, source.name)]
-            sums = telecom_italia.activity_batches(source.name, first, rest, series, options)
-            yield from _finished(chain.from_iterable(sums))
-        else:
-            yield from _table_jobs(delimited.delimited_table(source, first, rest, options), options)
+def _jobs(content: Table | DailyFile | Source, options: ReadOptions) -> Iterator[Job]:
+    if isinstance(content, Source):
+        return _finished(xml_batches(content, options))
+    if isinstance(content, Table) and not is_activity(content):
+        return _table_jobs(content, options)
+    sums = activity_batches(content, [chosen_series(options, content.name)], options)
+    return _finished(chain.from_iterable(sums))
 
 
 def _finished(batches: Iterable[Batch]) -> Iterator[Job]:

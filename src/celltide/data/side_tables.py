@@ -11,6 +11,7 @@ import polars as pl
 from celltide.data.batches import clean_names
 from celltide.data.columns import plain
 from celltide.data.delimited import SEPARATORS, split
+from celltide.data.frames import parquet_table
 from celltide.data.numerals import (
     NotANumberError,
     assumed_mark,
@@ -52,7 +53,10 @@ class SideTable:
         text = self.text[column]
         mark = decimal or decimal_mark(text) or assumed_mark(text, self.separator, self.name)
         try:
-            return parse_numbers(text, mark).fill_nan(None)
+            numbers = parse_numbers(text, mark).fill_nan(None)
+            for row in numbers.is_infinite().arg_true():
+                raise NotANumberError(text[row], row)
+            return numbers
         except NotANumberError as error:
             where = f"{self.name}, line {self.lines[error.row]}"
             raise CelltideError(f"{where}: {error} (in {column!r})") from None
@@ -78,8 +82,6 @@ def read_side_table(
     """
     for source in sources([path]):
         if source.head.startswith(b"PAR1"):
-            from celltide.data.frames import parquet_table
-
             table = parquet_table(source.whole(), source.name, "")
             text = pl.concat(load() for load, _ in table.chunks(table.columns)).cast(pl.String)
             text.columns = [column.name for column in table.columns]
@@ -108,7 +110,9 @@ def _rows(source: Source, encoding: str | None) -> tuple[list[list[str]], list[i
 def _table(
     name: str, rows: list[list[str]], lines: list[int], separator: str | None, expected: set[str]
 ) -> SideTable:
-    kept = [i for i, row in enumerate(rows) if any(row) and not row[0].startswith(("# ", "sep="))]
+    kept = [
+        i for i, row in enumerate(rows) if any(row) and not row[0].startswith(("# ", "sep=", "```"))
+    ]
     if not kept:
         raise CelltideError(f"{name} is empty")
     filled = {i: sum(map(bool, rows[i])) for i in kept}
@@ -120,6 +124,8 @@ def _table(
     if not named and any(is_number(entry) or time_kind(entry) for entry in header):
         header = [""] * max(len(rows[i]) for i in kept)
     body = [i for i in kept if i >= top and rows[i] != header]
+    if body and not rows[body[0]][0] and not re.search(r"\d", "".join(rows[body[0]])):
+        body.pop(0)  # units
     if body and re.match(r"(?i)(grand )?total\b", rows[body[-1]][0]):
         body.pop()
     names = [entry or f"column_{at}" for at, entry in enumerate(header, 1)]

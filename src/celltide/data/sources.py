@@ -10,7 +10,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -32,13 +32,41 @@ _CLUTTER = re.compile(
 _SUFFIXES = r"(\.(csv|tsv|txt|dat|xls[xmb]?|ods|xml|parquet|pq|gz|bz2|xz))+$"
 
 
+@dataclass
+class _Allowance:
+    """How much has come out of one file on disk, at each depth of nesting."""
+
+    name: str
+    stream: io.BufferedReader
+    size: int
+    unpacked: list[int]
+    reached: int = 1
+
+    def packed(self) -> int:
+        """How far the file has been read. A pipe cannot tell, and counts as long."""
+        position = self.stream.tell() if self.stream.seekable() else limits.UNPACKED_BYTES
+        self.reached = max(self.reached, position)
+        return self.reached
+
+    def check(self, size: int) -> None:
+        limits.check(size, limits.UNPACKED_BYTES, "unpacked bytes", self.name)
+        most = max(limits.EXPANSION_FROM, limits.EXPANSION * self.packed())
+        advice = f"an archive may grow {limits.EXPANSION}-fold, so unpack it yourself"
+        limits.check(size, most, "unpacked bytes", self.name, advice)
+
+
 @dataclass(frozen=True)
 class Source:
     """One file's bytes. `path` is set for a plain file on disk."""
 
     name: str
     stream: io.BufferedReader
+    allowance: _Allowance
     path: Path | None = None
+
+    def projected(self, count: int) -> int:
+        """What `count` will come to, if the rest of the file on disk is like what has been read."""
+        return count * self.allowance.size // self.allowance.packed()
 
     @property
     def head(self) -> bytes:
@@ -46,7 +74,8 @@ class Source:
 
     @property
     def stem(self) -> str:
-        return re.sub(_SUFFIXES, "", PurePosixPath(self.name).name, flags=re.IGNORECASE)
+        name = PurePosixPath(self.name).name.encode(errors="surrogateescape")
+        return re.sub(_SUFFIXES, "", name.decode(errors="replace"), flags=re.IGNORECASE)
 
     def whole(self) -> Path | bytes:
         """For formats that are not read from front to back."""
@@ -57,21 +86,6 @@ class Source:
             content += block
             limits.check(len(content), limits.IN_MEMORY_BYTES, "bytes", self.name, "unpack it")
         return bytes(content)
-
-
-@dataclass
-class _Allowance:
-    """How much has come out of one file on disk, at each depth of nesting."""
-
-    name: str
-    packed: int
-    unpacked: list[int]
-
-    def check(self, size: int) -> None:
-        limits.check(size, limits.UNPACKED_BYTES, "unpacked bytes", self.name)
-        most = max(limits.EXPANSION_FROM, limits.EXPANSION * self.packed)
-        advice = f"an archive may grow {limits.EXPANSION}-fold, so unpack it yourself"
-        limits.check(size, most, "unpacked bytes", self.name, advice)
 
 
 class _Metered(io.RawIOBase):
@@ -97,8 +111,9 @@ def sources(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Source]:
         size = path.stat().st_size
         limits.check(size, limits.UNPACKED_BYTES, "bytes", str(path))
         with path.open("rb") as stream:
-            source = Source(path.as_posix(), stream, path if path.is_file() else None)
-            yield from _unpacked(source, _Allowance(str(path), size, [0] * limits.NESTING), 0)
+            allowance = _Allowance(str(path), stream, size, [0] * limits.NESTING)
+            plain = path if path.is_file() else None
+            yield from _unpacked(Source(path.as_posix(), stream, allowance, plain), 0)
 
 
 def _files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -126,13 +141,13 @@ def is_xml(source: Source) -> bool:
     return bool(re.match(rb"(?i)<(\?xml|!--|!doctype|html|([\w.-]+:)?meas)", start))
 
 
-def _unpacked(source: Source, allowance: _Allowance, depth: int) -> Iterator[Source]:
-    head = source.head
+def _unpacked(source: Source, depth: int) -> Iterator[Source]:
+    head, allowance = source.head, source.allowance
     unpack = next((u for magic, u in _PACKERS.items() if head.startswith(magic)), None)
     if unpack:
         members: Iterable[tuple[str, Any]] = [(source.name, unpack(source.stream))]
     elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        members = _zipped(source, allowance)
+        members = _zipped(source)
     elif head[257:262] == b"ustar":
         members = _tarred(source)
     else:
@@ -145,21 +160,24 @@ def _unpacked(source: Source, allowance: _Allowance, depth: int) -> Iterator[Sou
                 yield inner
                 continue
             with io.BufferedReader(_Metered(name, inner, allowance, depth)) as stream:
-                yield from _unpacked(Source(name, stream), allowance, depth + 1)
+                yield from _unpacked(Source(name, stream, allowance), depth + 1)
     except (*_DAMAGE, NotImplementedError) as error:
         raise CelltideError(f"{source.name} cannot be unpacked: {error}") from error
 
 
-def _zipped(source: Source, allowance: _Allowance) -> Iterator[tuple[str, Any]]:
+def _zipped(source: Source) -> Iterator[tuple[str, Any]]:
     """The members of a zip file; a workbook is a zip file too, and stays whole."""
     whole = source.whole()
-    with zipfile.ZipFile(whole if isinstance(whole, Path) else io.BytesIO(whole)) as archive:
+    with zipfile.ZipFile(
+        source.stream if isinstance(whole, Path) else io.BytesIO(whole)
+    ) as archive:
         size = sum(member.file_size for member in archive.infolist())
-        allowance.check(size)
+        source.allowance.check(size)
         if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
             limits.check(size, limits.IN_MEMORY_BYTES, "unpacked bytes", source.name, "use CSV")
             if isinstance(whole, bytes):
-                source = Source(source.name, io.BufferedReader(io.BytesIO(whole)))
+                source = replace(source, stream=io.BufferedReader(io.BytesIO(whole)))
+            source.stream.seek(0)
             yield source.name, source
             return
         for member in sorted(archive.infolist(), key=lambda m: m.filename):

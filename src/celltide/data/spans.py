@@ -16,9 +16,9 @@ _UNITS = {
 _PART = r"(\d{1,9}(?:\.\d{1,9})?)?\s*([a-z]+)\s*"
 
 
-def parse_span(span: str, option: str) -> timedelta:
+def parse_span(span: str | timedelta, option: str) -> timedelta:
     """`span` as a duration. Parts add up, as in 1d12h."""
-    text = str(span).strip().lower()
+    text = format_span(span) if isinstance(span, timedelta) else str(span).strip().lower()
     wrong = CelltideError(f"{option} must be a span such as 90min, 36h or 7d, not {span!r}")
     parts = list(re.finditer(_PART, text))
     if "".join(part[0] for part in parts) != text:
@@ -42,7 +42,7 @@ def format_span(span: timedelta) -> str:
     return f"{span.total_seconds():f}".rstrip("0").rstrip(".") + "s"
 
 
-def periods_in(span: int | str, period: timedelta, option: str) -> int:
+def periods_in(span: int | str | timedelta, period: timedelta, option: str) -> int:
     """How many periods `span` is: a count as it stands, or a duration that they must fill."""
     text = format_span(span) if isinstance(span, timedelta) else str(span).strip()
     if re.fullmatch(r"[+-]?\d{1,18}", text):

@@ -97,7 +97,7 @@ def find_header(rows: list[list[str]], options: ReadOptions, name: str) -> tuple
         row = rows[i]
         if sum(map(bool, row)) < min(2, len(filled) - 1) or not any(row):
             return 0
-        if any(time_kind(entry) in ("time", "date") for entry in row[:40]):
+        if any(time_kind(entry) in ("time", "date") for entry in row[: 1 if options.wide else 40]):
             return 0
         named = sum(1 for at, entry in enumerate(row) if entry and at in filled)
         adjoins = all(map(any, rows[i:first]))
@@ -106,7 +106,8 @@ def find_header(rows: list[list[str]], options: ReadOptions, name: str) -> tuple
     top = max(range(first), key=score, default=None)
     if top is None or not score(top):
         raise CelltideError(
-            f"{name} has no header row above its data; add one, such as unique_id,ds,y"
+            f"{name} has no header row above its data; it needs one such as unique_id,ds,y, "
+            "and times that run down the rows"
         )
     start = top + 1
     while start < first and not any(time_kind(entry) for entry in rows[start]):

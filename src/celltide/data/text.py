@@ -3,8 +3,6 @@
 import codecs
 from collections.abc import Iterator
 
-from charset_normalizer import from_bytes
-
 from celltide.data import limits
 from celltide.data.sources import Source
 from celltide.errors import CelltideError
@@ -69,6 +67,8 @@ def _decoded(source: Source, encoding: str | None) -> Iterator[bytes]:
 
 
 def _encoding(piece: bytes, name: str) -> str:
+    from charset_normalizer import from_bytes
+
     found = from_bytes(piece, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
     possible = [e for match in found for e in match.could_be_from_charset]
     if not possible:

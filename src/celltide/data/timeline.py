@@ -8,7 +8,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from celltide.data.cadence import DAY, HOUR, Cadence, Stamps, find_cadence, keeping, main_span
+from celltide.data.cadence import (
+    DAY,
+    HOUR,
+    SECOND,
+    Cadence,
+    Stamps,
+    find_cadence,
+    keeping,
+    main_span,
+)
 from celltide.data.grid import Grid
 from celltide.data.spans import format_span
 from celltide.data.wording import counted
@@ -44,7 +53,10 @@ def _shown(stamp: int) -> datetime:
 
 
 def _numbers(times: pl.Series) -> Stamps:
-    return times.to_physical().fill_null(0).to_numpy()
+    """Microseconds, rounded to the second."""
+    physical = times.to_physical()
+    exact = (physical.fill_null(0) if times.null_count() else physical).to_numpy()
+    return (exact + SECOND // 2) // SECOND * SECOND
 
 
 def lay_out(

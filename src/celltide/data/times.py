@@ -87,6 +87,8 @@ def parse_times(
     fields = compact.str.extract_groups(_WRITTEN).struct.unnest()
     clock = _clock_times(fields, _order(fields, text, time_format, consecutive))
     offset = fields.select(_offset()).to_series()
+    if offset.n_unique() > 12 and (offset <= 0).all():  # not zones but ranges, as 00:00-01:00
+        offset = offset.clear(len(offset))
     if clock.null_count():
         number = text.str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
         epoch, serial = (text.str.contains(p).fill_null(False) for p in (_EPOCH, _SERIAL))
