@@ -28,6 +28,11 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise CelltideError(f"{path} is a folder; name a .csv or .parquet file to write")
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise CelltideError(f"cannot write {path}: the name must end in .csv or .parquet")
+    check_place(path, inputs)
+
+
+def check_place(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a path, of any kind of file, that lies under a file or among the inputs."""
     if not (parent := next(p for p in path.absolute().parents if p.exists())).is_dir():
         raise CelltideError(f"cannot write {path}: {parent} is a file, not a folder")
     for given in map(Path, inputs):

@@ -82,7 +82,15 @@ def forecast_table(
 ) -> pl.DataFrame:
     """A forecast from each of `ends`. Those inside the data also get `cutoff` and `y`."""
     quantiles: Floats = np.array(list(columns.values()))
-    cells, starts, values = model.forecast(panel, ends, horizon, quantiles, progress)
+    forecast = model.forecast(panel, ends, horizon, quantiles, progress)
+    return as_table(panel, ends, columns, *forecast)
+
+
+def as_table(
+    panel: Panel, ends: Ints, columns: dict[str, float], cells: Ints, starts: Ints, values: Floats
+) -> pl.DataFrame:
+    """What `Model.forecast` gave for the quantiles of `columns`, as a table."""
+    horizon = values.shape[1]
     positions = (starts[:, None] + np.arange(horizon)).ravel()
     cells, first = np.repeat(cells, horizon), ends.min() - 1
     times = panel.grid.times(np.arange(first, ends.max() + horizon))
