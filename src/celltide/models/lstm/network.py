@@ -9,37 +9,41 @@ from celltide.models.architecture import Params
 from celltide.models.history import Floats
 
 HIDDEN, BATCH = 64, 20
+CACHED_ROWS = 128
 CHANNELS = ("adjacent", "periodic")
 
 
-def _sigmoid(xp: Any, a: Any) -> Any:
-    return 0.5 * xp.tanh(0.5 * a) + 0.5
+_HALVED = np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), HIDDEN)
 
 
-def _layer(xp: Any, params: Any, channel: str, layer: int, inputs: Any) -> Any:
-    def tensor(kind: str) -> Any:
-        return params[f"{channel}.{kind}_l{layer}"]
+def activate(xp: Any, gates: Any) -> Any:
+    """The input, forget, cell and output gates. A sigmoid is a halved and shifted tanh."""
+    return _HALVED * xp.tanh(_HALVED * gates) + (1 - _HALVED)
 
-    flat = inputs.reshape(-1, inputs.shape[-1])
-    driven = flat @ tensor("weight_ih").T if layer else flat * tensor("weight_ih").T
-    driven = (driven + (tensor("bias_ih") + tensor("bias_hh"))).reshape(len(inputs), -1, 4 * HIDDEN)
-    outputs: list[Any] = []
-    cell = 0
-    for gates in driven:
+
+def _layer(params: Params, channel: str, number: int, inputs: list[Floats]) -> list[Floats]:
+    kinds = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+    driving, recurrent, *biases = (params[f"{channel}.{kind}_l{number}"].T for kind in kinds)
+    outputs, cell, bias = list[Floats](), np.float32(0), sum(biases)
+    for given in inputs:
+        gates = given @ driving if number else given * driving
+        gates += bias
         if outputs:
-            gates = gates + outputs[-1] @ tensor("weight_hh").T
-        i, f, g, o = (gates[:, k * HIDDEN : (k + 1) * HIDDEN] for k in range(4))
-        cell = _sigmoid(xp, f) * cell + _sigmoid(xp, i) * xp.tanh(g)
-        outputs.append(_sigmoid(xp, o) * xp.tanh(cell))
-    return xp.stack(outputs)
+            gates += outputs[-1] @ recurrent
+        i, f, g, o = activate(np, gates).reshape(-1, 4, HIDDEN).swapaxes(0, 1)
+        cell = f * cell + i * g
+        outputs.append(o * np.tanh(cell))
+    return outputs
 
 
-def forward(xp: Any, params: Any, x: Any, adjacent: int, keep: Any = None) -> Any:
-    total = 0
-    for channel, lags in zip(CHANNELS, (slice(adjacent), slice(adjacent, None)), strict=True):
-        hidden = _layer(xp, params, channel, 0, x.T[lags, :, None])
-        total += _layer(xp, params, channel, 1, hidden if keep is None else hidden * keep[lags])[-1]
-    return total @ params["head.weight"][0] + params["head.bias"][0]
+def forward(params: Params, x: Floats, adjacent: int) -> Floats:
+    """In NumPy, so that a forecast neither loads JAX nor compiles."""
+    lags = list(x.astype(np.float32).T[..., None])
+    first, second = (
+        _layer(params, channel, 1, _layer(params, channel, 0, inputs))[-1]
+        for channel, inputs in zip(CHANNELS, (lags[:adjacent], lags[adjacent:]), strict=True)
+    )
+    return (first + second) @ params["head.weight"][0] + params["head.bias"]
 
 
 @dataclass(frozen=True)
@@ -69,4 +73,5 @@ class DualLSTM:
         return descend(self, params, x, y, rng)
 
     def predict(self, params: Params, x: Floats) -> Floats:
-        return forward(np, params, x.astype(np.float32), self.adjacent)
+        pieces = np.split(x, range(CACHED_ROWS, len(x), CACHED_ROWS))
+        return np.concatenate([forward(params, piece, self.adjacent) for piece in pieces])

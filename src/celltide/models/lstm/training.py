@@ -9,13 +9,14 @@ import numpy as np
 
 from celltide.models.architecture import Params
 from celltide.models.history import Floats
-from celltide.models.lstm.network import BATCH, HIDDEN, DualLSTM, forward
+from celltide.models.lstm.gradient import gradient
+from celltide.models.lstm.network import BATCH, HIDDEN, DualLSTM
 
 LEARNING_RATE, MOMENTUM = 0.01, 0.9
 STEPS = 128  # of one call, at most, so that sites of every size share one compiled loop
 
 
-def _keep(seed: Any, lags: int, dropout: float) -> Any:
+def keep_factors(seed: Any, lags: int, dropout: float) -> Any:
     """Dropout's factors, from MurmurHash3's finaliser on a counter."""
     bits = jnp.arange(lags * BATCH * HIDDEN, dtype=jnp.uint32).reshape(lags, BATCH, HIDDEN) + seed
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
@@ -27,14 +28,12 @@ def _keep(seed: Any, lags: int, dropout: float) -> Any:
 def _steps(model: DualLSTM, start: Any, state: Any, batches: Any, seeds: Any, count: Any) -> Any:
     def step(index: Any, state: Any) -> Any:
         params, velocity = state
-        x, y, weight = batches[index, :, :-2], batches[index, :, -2], batches[index, :, -1]
-        keep = _keep(seeds[index], x.shape[1], model.dropout)
-        gradient = jax.grad(
-            lambda p: jnp.sum(weight * (forward(jnp, p, x, model.adjacent, keep) - y) ** 2)
-        )(params)
+        x, (y, share) = batches[index, :-2], batches[index, -2:]
+        keep = keep_factors(seeds[index], len(x), model.dropout)
+        slope = gradient(params, x, y, share, keep, model.adjacent)
         if model.proximal:
-            gradient = {n: g + model.proximal * (params[n] - start[n]) for n, g in gradient.items()}
-        velocity = {n: MOMENTUM * v + gradient[n] for n, v in velocity.items()}
+            slope = {n: g + model.proximal * (params[n] - start[n]) for n, g in slope.items()}
+        velocity = {n: MOMENTUM * v + slope[n] for n, v in velocity.items()}
         return {n: p - LEARNING_RATE * velocity[n] for n, p in params.items()}, velocity
 
     return jax.lax.fori_loop(0, count, step, state)
@@ -48,9 +47,12 @@ def descend(
     rows = np.c_[x, y, 1 / np.bincount(batch)[batch]].astype(np.float32)
     batches = np.pad(rows, ((0, -len(y) % BATCH), (0, 0))).reshape(-1, BATCH, rows.shape[1])
     total = model.passes * len(batches)
+    params = {name: array.T for name, array in params.items()}
     state = params, {name: np.zeros_like(array) for name, array in params.items()}
     for first in range(0, total, STEPS):
         chosen = batches[np.arange(first, first + STEPS) % len(batches)]
         seeds = rng.integers(2**32, size=STEPS, dtype=np.uint32)
-        state = _steps(model, params, state, chosen, seeds, min(total - first, STEPS))
-    return jax.device_get(state[0])
+        state = _steps(
+            model, params, state, chosen.swapaxes(1, 2), seeds, min(total - first, STEPS)
+        )
+    return {name: np.ascontiguousarray(np.asarray(array).T) for name, array in state[0].items()}
