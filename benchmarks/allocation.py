@@ -56,6 +56,12 @@ def main() -> None:
                     f"  the paper's sizes, {allocator}: {gaps.mean():.3f}% over the optimum "
                     f"(median {np.median(gaps):.3f}%, worst {gaps.max():.2f}%), {ms.mean():.1f} ms"
                 )
+            ratios = [
+                allocate(Problem(p.rates, p.payloads, Scenario.bandwidth_hz), objective).seconds
+                / full.seconds
+                for p, full in zip(small, optima, strict=True)
+            ]
+            print(f"  split power: {np.mean(ratios):.2f} times as long (worst {max(ratios):.2f})")
             answers, ms = timed(large, objective, "fast")
             gaps = percent_over(answers, answers)
             print(

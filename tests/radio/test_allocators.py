@@ -137,3 +137,9 @@ def test_the_game_ends_where_no_move_gains(objective, split):
 
 def test_the_game_swaps_a_devices_last_sub_channel():
     assert allocate(Problem([[1, 9], [9, 1]], 9), "sum", "coalition").assignment.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_fast_is_near_its_bound_when_few_devices_share_many_sub_channels(objective):
+    found = allocate(Problem(drawn(3, 273, 40, 0), 1e6), objective)
+    assert found.seconds < 1.01 * found.lower_bound_seconds

@@ -35,6 +35,7 @@ class Rounding:
 
     rate: float
     adaptive: ClassVar[bool] = True
+    dense_rate: ClassVar[float] = DENSE_RATE
 
     def encode(self, update: Vector, rng: np.random.Generator) -> bytes:
         update = checked(update)
@@ -45,7 +46,7 @@ class Rounding:
         def at(step: float) -> Levels:
             places = np.flatnonzero(keys >= step)
             magnitudes = np.maximum(shares[places] / step + dither[places], 1).astype(np.int32)
-            dense = self.rate >= DENSE_RATE
+            dense = self.rate >= self.dense_rate
             return plan_levels(
                 step, places, magnitudes, update.size, dense=dense, adaptive=self.adaptive
             )
@@ -73,6 +74,7 @@ class QSGD(Rounding):
     """
 
     adaptive: ClassVar[bool] = False
+    dense_rate: ClassVar[float] = 4.0  # Elias's code spends a whole bit on each zero
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,28 @@ def uncontended(alone: Floats, objective: str) -> Any:
     return times[..., -1].sum(axis=-1) + kept.sum(axis=-1)
 
 
+def fractional(speeds: Floats, objective: str) -> tuple[float, Floats]:
+    """A bound from letting devices share sub-channels in time, and the weights that give it.
+
+    It is tight where each device holds many. For any weights, the weighted sum of speeds is at
+    most what it would be if each sub-channel went to the device that makes most of it.
+    """
+    power, channels = 2 if objective == "sum" else 1, np.arange(speeds.shape[1])
+    weights = kept = speeds.mean(axis=1) ** -float(power)
+    best = 0.0
+    for step in range(80):
+        owners = (weights[:, None] * speeds).argmax(axis=0)
+        totals = np.bincount(owners, speeds[owners, channels], len(speeds))
+        due = weights ** (1 / power)
+        bound = due.sum() ** power / (weights * totals).sum()
+        if bound > best:
+            best, kept = float(bound), weights
+        # At the best weights, each device's share of the weighted speed is its share of `due`.
+        excess = weights * totals / (weights * totals).sum() / (due / due.sum()) - 1
+        weights = weights * np.exp(-0.3 * 0.94**step * np.minimum(excess, 2))
+    return best, kept
+
+
 def lagrangian(problem: Problem, owners: Indices, steps: int = 60) -> tuple[float, Floats]:
     """A bound on the sum, from a price for each sub-channel at which every device shops alone.
 
@@ -107,6 +129,7 @@ def contended(problem: Problem, ceiling: float) -> float:
 
 def lower_bound(problem: Problem, objective: str, owners: Indices) -> float:
     """The best bound that is quick to find, given a good assignment."""
+    shared = fractional(problem.speeds(1), objective)[0]
     if objective == "makespan":
-        return contended(problem, problem.seconds(owners).max())
-    return max(float(uncontended(problem.alone, objective)), lagrangian(problem, owners)[0])
+        return max(shared, contended(problem, problem.seconds(owners).max()))
+    return max(shared, float(uncontended(problem.alone, objective)), lagrangian(problem, owners)[0])

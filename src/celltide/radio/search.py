@@ -6,12 +6,14 @@ from itertools import pairwise
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from celltide.radio.bounds import contended
-from celltide.radio.problem import Floats, Indices, Problem, inverse
+from celltide.radio.bounds import contended, fractional
+from celltide.radio.problem import Floats, Indices, Problem, cost, inverse
 
 _GAIN = 1 - 1e-9
 _HOPELESS = 1e4  # times the slowest upload; it stands in for infinity in sums
 _DEPTH = 6  # exchanges in a chain
+_MANY = 8  # sub-channels a device, from which they are nearly divisible
+_STEPS = 15_000_000  # the most steps of a descent, times the square of the sub-channels
 _RESTARTS = 20
 _EFFORT = 450_000  # the most restarts, times the square of the sub-channels
 _NEAR = 1.0002  # close enough to the bound to stop
@@ -20,9 +22,10 @@ _TRIES = 8  # chains tried before the search gives up
 
 def _counts(problem: Problem, objective: str) -> Indices:
     """The counts that would be best if no two devices wanted the same sub-channel."""
-    times = np.minimum.accumulate(problem.alone, axis=1)
-    spare = times.shape[1] - 1
-    claims = -np.diff(times) if objective == "sum" else times[:, :-1]
+    now, then = problem.alone[:, :-1], problem.alone[:, 1:]
+    # Under split power one more can slow a device down. Those go where they do least harm.
+    claims = now - then if objective == "sum" else np.where(then <= now, now, -then)
+    claims, spare = np.minimum.accumulate(claims, axis=1), now.shape[1]
     winners = np.argsort(-claims, axis=None, kind="stable")[:spare] // max(spare, 1)
     return 1 + np.bincount(winners, minlength=problem.devices)
 
@@ -116,7 +119,7 @@ def _lower_sum(problem: Problem, owners: Indices, power: int) -> Indices:
     seconds = problem.seconds(owners)
     unit = seconds.max()
     total = ((seconds / unit) ** power).sum()
-    while True:
+    for _ in range(_STEPS // owners.size**2):
         start = owners
         for changed in _for_sum(problem, start, seconds, power):
             trial = np.where(changed != start, changed, owners)
@@ -124,7 +127,8 @@ def _lower_sum(problem: Problem, owners: Indices, power: int) -> Indices:
             if (after := (np.minimum(times / unit, _HOPELESS) ** power).sum()) < total * _GAIN:
                 owners, seconds, total = trial, times, after
         if owners is start:
-            return owners
+            break
+    return owners
 
 
 def _for_slowest(problem: Problem, owners: Indices, seconds: Floats) -> Iterator[Indices]:
@@ -148,7 +152,7 @@ def _for_slowest(problem: Problem, owners: Indices, seconds: Floats) -> Iterator
 
 
 def _lower_slowest(problem: Problem, owners: Indices) -> Indices:
-    while True:
+    for _ in range(_STEPS // owners.size**2):
         seconds = problem.seconds(owners)
         for changed in _for_slowest(problem, owners, seconds):
             times = problem.seconds(changed)
@@ -157,7 +161,8 @@ def _lower_slowest(problem: Problem, owners: Indices) -> Indices:
                 owners = changed
                 break
         else:
-            return owners
+            break
+    return owners
 
 
 def _shaken(problem: Problem, owners: Indices, rng: np.random.Generator) -> Indices:
@@ -169,14 +174,21 @@ def _shaken(problem: Problem, owners: Indices, rng: np.random.Generator) -> Indi
     return _match(problem, counts, seconds * rng.lognormal(0, 0.5, problem.devices))
 
 
-def fast(problem: Problem, objective: str) -> Indices:
-    """A near-optimal assignment, the same every time."""
+def _start(problem: Problem, objective: str) -> Indices:
     counts = _counts(problem, objective)
     times = problem.alone[np.arange(problem.devices), counts - 1]
-    times = times / times.max()
+    starts = [_match(problem, counts, (times / times.max()) ** (2 if objective == "sum" else 9))]
+    if problem.subchannels >= _MANY * problem.devices:
+        speeds = problem.speeds(counts)
+        starts.append((fractional(speeds, objective)[1][:, None] * speeds).argmax(axis=0))
+    return min(starts, key=lambda owners: cost(problem.seconds(owners), objective))
+
+
+def fast(problem: Problem, objective: str) -> Indices:
+    """A near-optimal assignment, the same every time."""
     if objective == "sum":
-        return _lower_sum(problem, _match(problem, counts, times**2), 1)
-    best = _lower_slowest(problem, _match(problem, counts, times**9))
+        return _lower_sum(problem, _start(problem, objective), 1)
+    best = _lower_slowest(problem, _start(problem, objective))
     record = problem.seconds(best).max()
     floor = contended(problem, record) * _NEAR
     rng = np.random.default_rng(0)
