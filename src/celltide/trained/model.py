@@ -49,6 +49,11 @@ def _places(wanted: pl.Series, known: pl.Series) -> Ints:
     return np.array([place.get(name, -1) for name in wanted.cast(pl.String).to_list()], int)
 
 
+def final_weights(method: Method, state: State) -> list[Params]:
+    """Each of the coordinator's models as the last broadcast delivers it."""
+    return [received(method, broadcast(method, change)) for change in state.changes]
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """`members` are sets of weights. The first is the global one, which also serves new cells.
@@ -74,9 +79,13 @@ class Model:
         panel: Panel,
         sites: Mapping[str, SiteState],
         progress: Progress = silent,
+        members: list[Params] | None = None,
     ) -> "Model":
-        """What the sites that hold `panel` make of the final broadcast. `sites` are states."""
-        members = [received(method, broadcast(method, change)) for change in state.changes]
+        """What the sites that hold `panel` make of the final broadcast. `sites` are states.
+
+        A real site, which never sees the exact `state.changes`, passes the `members` it received.
+        """
+        members = members or final_weights(method, state)
         by_site = np.append(model_rows(state, state.changes), 0)
         for place, name in enumerate(state.sites if not method.aggregator else ()):
             if name in sites and (own := sites[name].own) is not None:
@@ -110,6 +119,9 @@ class Model:
         """For each cell and each of `ends` that it has a value before: the cell, the end, and the
         ascending `quantiles` of the `horizon` positions from that end on."""
         self.check_period(panel)
+        if not len(self.cells):  # fetched from a coordinator: calibrate here, as a site would have
+            own = self.adopt(self.method, self.state, panel.until(int(ends.min())), {}, progress)
+            return own.forecast(panel, ends, horizon, quantiles, progress)
         history, grid = history_for(self.method, panel), panel.grid
         known = _places(panel.ids, self.cells)
         member = np.where(known < 0, 0, self.member[known])
