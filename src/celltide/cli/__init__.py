@@ -2,6 +2,7 @@
 
 import typer
 
+from celltide.cli import federation
 from celltide.cli.common import command
 from celltide.cli.forecasting import backtest, forecast
 from celltide.cli.inspect import inspect
@@ -22,6 +23,11 @@ def group(text: str) -> typer.Typer:
 app = group("Federated traffic forecasting for mobile networks.")
 for body in (inspect, train, forecast, backtest, update, restore):
     app.command()(command(body))
+
+real = group("Run a real federation across machines, on NVIDIA FLARE.")
+for name in ("provision", "server", "site", "train", "local"):
+    real.command()(command(getattr(federation, name)))
+app.add_typer(real, name="federation")
 
 uplink = group("Plan the radio uplink that carries the uploads.")
 uplink.command()(command(allocate))

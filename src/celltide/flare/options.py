@@ -1,0 +1,23 @@
+"""How long a federation waits. Imports nothing heavy, since `--help` loads it."""
+
+from dataclasses import dataclass
+
+from celltide.errors import CelltideError
+from celltide.options import option
+
+LONGEST_WAIT = 7 * 86_400
+
+
+@dataclass(frozen=True)
+class Patience:
+    deadline: float = option(60.0, "Seconds after which a round goes on without an upload.")
+    wait: float = option(
+        120.0, "Seconds to wait for all sites at the start, and for a quorum later on."
+    )
+
+    def __post_init__(self) -> None:
+        for name, seconds in vars(self).items():
+            if not 0 < seconds <= LONGEST_WAIT:
+                raise CelltideError(
+                    f"--{name} must be above 0 and at most {LONGEST_WAIT} seconds, not {seconds}"
+                )
