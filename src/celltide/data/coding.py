@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+_BLOCK = 1 << 15  # rows whose arithmetic stays in the processor's cache
+
 
 @dataclass(frozen=True)
 class Coded:
@@ -31,7 +33,11 @@ def encode(column: pl.Series) -> Coded:
         distinct, codes = _text(column)
     else:
         distinct, codes = _regular(column) or _any(column)
-    return Coded(distinct, codes.astype(np.uint16 if len(distinct) <= 1 << 16 else np.uint32))
+    return Coded(distinct, codes.astype(_code_type(len(distinct)), copy=False))
+
+
+def _code_type(entries: int) -> type[np.unsignedinteger]:
+    return np.uint16 if entries <= 1 << 16 else np.uint32
 
 
 def _text(column: pl.Series) -> tuple[pl.Series, NDArray[np.integer]]:
@@ -43,6 +49,7 @@ def _text(column: pl.Series) -> tuple[pl.Series, NDArray[np.integer]]:
     row = np.empty(codes.max() + 1, np.uint32)
     row[codes] = np.arange(len(codes), dtype=np.uint32)
     distinct = coded.gather(row).cast(pl.String)
+    codes = codes.astype(_code_type(len(distinct)), copy=False)
     return distinct, codes if lengths is None else np.repeat(codes, lengths.to_numpy())
 
 
@@ -55,19 +62,22 @@ def _regular(column: pl.Series) -> tuple[pl.Series, NDArray[np.integer]] | None:
     least, most = int(numbers.min()), int(numbers.max())
     if most - least >= 1 << 62:
         return None
-    numbers = np.subtract(numbers, least, dtype=np.int64)
-    sample = np.concatenate([numbers[:64], numbers[:: len(numbers) // 61 + 1], [most - least]])
-    step = int(np.gcd.reduce(sample)) or 1
+    sample = np.concatenate([numbers[:64], numbers[:: len(numbers) // 61 + 1]]).astype(np.int64)
+    step = int(np.gcd.reduce(sample - least, initial=most - least)) or 1
     size = (most - least) // step + 1
     if size > 4 * len(numbers) + 1000:
         return None
-    steps = numbers // step
-    if step > 1 and (steps * step != numbers).any():
-        return None
+    codes = np.empty(len(numbers), _code_type(size))
     row = np.full(size, -1, np.int32)
-    row[steps] = np.arange(len(steps), dtype=np.int32)
+    for first in range(0, len(numbers), _BLOCK):
+        since = np.subtract(numbers[first : first + _BLOCK], least, dtype=np.int64)
+        steps = since // step
+        if (steps * step != since).any():
+            return None
+        codes[first : first + _BLOCK] = steps
+        row[steps] = np.arange(first, first + len(steps), dtype=np.int32)
     used = row >= 0
-    return column.gather(row[used]), steps if used.all() else (np.cumsum(used) - 1)[steps]
+    return column.gather(row[used]), codes if used.all() else (np.cumsum(used) - 1)[codes]
 
 
 def _any(column: pl.Series) -> tuple[pl.Series, NDArray[np.integer]]:
