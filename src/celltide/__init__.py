@@ -6,13 +6,22 @@ from typing import TYPE_CHECKING, Any
 from celltide.errors import CelltideError
 
 if TYPE_CHECKING:
+    from celltide.advice.adviser import advise
     from celltide.data.reading import read
+    from celltide.evaluation import evaluate
     from celltide.forecaster import Forecaster
+    from celltide.report.page import write_report
 
-__all__ = ["CelltideError", "Forecaster", "read"]
+__all__ = ["CelltideError", "Forecaster", "advise", "evaluate", "read", "write_report"]
 
 # Loaded on first use, so that the command line starts without NumPy, Polars or JAX.
-_HOMES = {"Forecaster": "celltide.forecaster", "read": "celltide.data.reading"}
+_HOMES = {
+    "Forecaster": "celltide.forecaster",
+    "advise": "celltide.advice.adviser",
+    "evaluate": "celltide.evaluation",
+    "read": "celltide.data.reading",
+    "write_report": "celltide.report.page",
+}
 
 
 def __getattr__(name: str) -> Any:

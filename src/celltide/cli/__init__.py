@@ -3,7 +3,9 @@
 import typer
 
 from celltide.cli import federation
+from celltide.cli.advise import advise
 from celltide.cli.common import command
+from celltide.cli.demo import demo
 from celltide.cli.forecasting import backtest, forecast
 from celltide.cli.inspect import inspect
 from celltide.cli.training import restore, train, update
@@ -21,7 +23,7 @@ def group(text: str) -> typer.Typer:
 
 
 app = group("Federated traffic forecasting for mobile networks.")
-for body in (inspect, train, forecast, backtest, update, restore):
+for body in (demo, inspect, train, forecast, backtest, advise, update, restore):
     app.command()(command(body))
 
 real = group("Run a real federation across machines, on NVIDIA FLARE.")

@@ -9,6 +9,7 @@ import typer
 from celltide.cli.common import Files, Outcome, progress_bars
 from celltide.cli.training import TrainingFiles, outcome
 from celltide.data.options import ReadOptions
+from celltide.data.wording import listed
 from celltide.errors import CelltideError
 from celltide.settings import Faults, Settings
 
@@ -43,6 +44,11 @@ def forecaster_for(
             "--model brings its own settings; give training options to `celltide train`"
         )
     return Forecaster.load(model, progress=progress)
+
+
+def title_of(files: list[Path]) -> str:
+    """The inputs' names without their folders, since a report gets sent on."""
+    return listed([file.absolute().name for file in files], 2)
 
 
 def forecast(
@@ -84,17 +90,31 @@ def backtest(
     ] = None,
     horizon: Horizon = None,
     level: Level = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Also write a report, to this HTML file.")
+    ] = None,
 ) -> Outcome:
-    """Train once, up to the first cutoff, and forecast what is already known."""
+    """Train once, up to the first cutoff, forecast what is already known, and score it."""
     from celltide.data.reading import read
     from celltide.data.writing import check_output, write_table
+    from celltide.evaluation import accuracy_lines, evaluate
 
     check_output(out, files)
+    if report:
+        from celltide.report.page import render, report_path, write_page
+
+        report = report_path(report, files)
     with progress_bars() as progress:
         forecaster = forecaster_for(None, settings, faults, given, progress)
         panel = read(files, **asdict(reading))
-        table = forecaster.cross_validation(
-            panel, windows=windows, step=step, horizon=horizon, level=level
+        result = evaluate(
+            panel, forecaster, windows=windows, step=step, horizon=horizon, level=level
         )
-        write_table(table, out)
-    return outcome(panel, forecaster.summary, out, windows=windows)
+        page = render(result, title_of(files)) if report else ""
+        write_table(result.table, out)
+    done = outcome(panel, forecaster.summary, out, windows=windows, accuracy=result.accuracy)
+    lines = [*done.lines[:-1], *accuracy_lines(result.accuracy), done.lines[-1]]
+    if not report:
+        return Outcome(done.facts, lines)
+    write_page(page, report)
+    return Outcome(done.facts | {"report": str(report)}, [*lines, f"Wrote {report}"])

@@ -1,0 +1,1 @@
+"""Decisions from forecasts: sleep windows, congestion and the busy hour."""

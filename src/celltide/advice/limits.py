@@ -1,0 +1,68 @@
+"""Each cell's thresholds at one cutoff: those given, or else ones from its own past."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from celltide.advice.cells import NO_COVER, Cells
+from celltide.advice.rules import Rules
+from celltide.data.grid import DAY
+from celltide.data.panel import Panel
+from celltide.data.summary import stale_cells
+from celltide.models.history import Floats, Ints
+
+Flags = NDArray[np.bool_]
+
+RECENT_DAYS = 28
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """NaN in `sleep_below` keeps a cell awake, and NaN in `capacity` leaves it unjudged.
+
+    `room` is the most that a cell may carry while it covers others. A cell that is not `trusted`
+    neither sleeps nor covers.
+    """
+
+    sleep_below: Floats
+    capacity: Floats
+    room: Floats
+    cover: Ints
+    stale: Flags
+    trusted: Flags
+    assumed: tuple[str, ...] = ()
+
+
+def _filled(given: Floats, default: float | None) -> Floats:
+    return given if default is None else np.where(np.isnan(given), default, given)
+
+
+def _percentile(values: Floats, counts: Ints, share: float) -> Floats:
+    """Of each row's `counts` values, linear between neighbours, and NaN if it has none."""
+    ordered, at = np.sort(values, axis=1), np.maximum(counts - 1, 0) * share
+    low, high = (ordered[np.arange(len(at)), f(at).astype(int)] for f in (np.floor, np.ceil))
+    return low + (high - low) * (at % 1)
+
+
+def limits_at(panel: Panel, end: int, cells: Cells, rules: Rules) -> Limits:
+    """From data before position `end` only. A kind of threshold is assumed only if no cell has one,
+    since a blank among given ones is more likely meant than forgotten."""
+    day = -(-DAY // panel.grid.period)
+    recent = panel.values[:, max(end - RECENT_DAYS * day, 0) : end]
+    counts = (recent == recent).sum(axis=1)
+    peak = np.fmax.reduce(recent, axis=1).astype(float)
+    sleep_below = _filled(cells.sleep_below, rules.sleep_below)
+    capacity, assumed = _filled(cells.capacity, rules.capacity), []
+    if np.isnan(sleep_below).all():
+        assumed.append("sleep_below")
+        sleep_below = rules.sleep_share * _percentile(recent, counts, 0.95)
+        sleep_below[(recent < 0).any(axis=1)] = np.nan  # a share of a z-score means nothing
+        if (cells.cover != NO_COVER).any():
+            sleep_below[cells.cover == NO_COVER] = np.nan
+    if np.isnan(capacity).all():
+        assumed.append("capacity")
+        capacity = peak
+    stale = stale_cells(replace(panel, values=recent))
+    room, trusted = np.where(np.isnan(capacity), peak, capacity), ~stale & (counts >= day)
+    return Limits(sleep_below, capacity, room, cells.cover, stale, trusted, tuple(assumed))
