@@ -8,6 +8,7 @@ from celltide.cli.common import command
 from celltide.cli.demo import demo
 from celltide.cli.forecasting import backtest, forecast
 from celltide.cli.inspect import inspect
+from celltide.cli.reproduce_fedmic import reproduce_fedmic
 from celltide.cli.training import restore, train, update
 from celltide.cli.uplink import allocate, reproduce_uplink
 
@@ -36,6 +37,7 @@ uplink.command()(command(allocate))
 app.add_typer(uplink, name="uplink")
 
 reproduce = group("Rerun the experiments of the papers that celltide implements.")
+reproduce.command("fedmic")(command(reproduce_fedmic))
 reproduce.command("uplink")(command(reproduce_uplink))
 app.add_typer(reproduce, name="reproduce")
 

@@ -19,12 +19,15 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class TrainingFiles:
     radio: Path | None = option(None, "A radio scenario in JSON: adds airtime to the ledger.")
+    locations: Path | None = option(None, "fedda: a table of site, lon, lat, or a GeoJSON grid.")
 
     def keywords(self) -> dict[str, Any]:
         """The files' contents, as keywords of `Forecaster`."""
+        from celltide.data.locations import read_locations
         from celltide.radio import load_scenario
 
-        return {"radio": load_scenario(self.radio)} if self.radio else {}
+        readers: dict[str, Any] = {"radio": load_scenario, "locations": read_locations}
+        return {name: readers[name](path) for name, path in vars(self).items() if path}
 
 
 def training_lines(facts: dict[str, Any]) -> list[str]:

@@ -1,37 +1,111 @@
-"""Grouping sites by their pilot vectors."""
+"""Grouping sites by their pilot vectors: FedMIC's Algorithm 2, and its rivals in Table 2."""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from celltide.federation.kmeans import centres_of, kmeans, nearest, settle
 from celltide.models.history import Floats, Ints
 from celltide.settings import Settings
+from celltide.threads import one_blas_thread
+
+__all__ = ["Clusterer", "cluster", "eigengap", "laplacian", "mutual_information", "nearest"]
 
 Clusterer = Callable[[Floats, Settings], Ints]
 
-
-def mutual_information(a: Floats, b: Floats) -> Floats:
-    """Eq. 2 between each row of `a` and each row of `b`, with ρ as their correlation."""
-    a, b = (v - v.mean(axis=1, keepdims=True, dtype=np.float64) for v in (a, b))
-    a, b = (v / (np.linalg.norm(v, axis=1, keepdims=True) + 1e-300) for v in (a, b))
-    return -0.5 * np.log1p(-np.minimum((a @ b.T) ** 2, 1 - 1e-9))
+LANDMARKS = 400  # sites that are compared in pairs; the others join the nearest cluster
+NEIGHBOUR_SHARE, FEWEST_NEIGHBOURS = 0.2, 4
+MOST_CLUSTERS, SMALLEST_CLUSTER = 8, 3  # for `auto`; the second is the mean number of sites
+MIXTURE_AXES = 8
 
 
-def nearest(vectors: Floats, centres: Floats) -> Ints:
-    """The cluster that each vector would join, given the mean vector of each cluster."""
-    return mutual_information(vectors, centres).argmax(axis=1)
+def mutual_information(vectors: Floats) -> Floats:
+    """Eq. 2 between all pairs of rows, with ρ as their correlation, and a zero diagonal."""
+    unit = vectors - vectors.mean(axis=1, keepdims=True, dtype=np.float64)
+    unit /= np.linalg.norm(unit, axis=1, keepdims=True) + 1e-300
+    information = -0.5 * np.log1p(-np.minimum((unit @ unit.T) ** 2, 1 - 1e-12))
+    np.fill_diagonal(information, 0)
+    return information
+
+
+def _principal(vectors: Floats) -> Floats:
+    """The rows on their principal axes, widest first, which keeps their distances."""
+    centred = vectors - vectors.mean(axis=0, dtype=np.float64)
+    values, basis = np.linalg.eigh(centred @ centred.T)
+    wide = values > 1e-10 * values[-1]
+    wide[-1] = True
+    return (basis[:, wide] * np.sqrt(np.maximum(values[wide], 0)))[:, ::-1]
+
+
+def _gaussian(vectors: Floats) -> Floats:
+    """The usual affinity of spectral clustering, with the mean squared distance as its width."""
+    points = _principal(vectors)
+    lengths = np.square(points).sum(axis=1)
+    squares = np.maximum(lengths[:, None] + lengths - 2 * points @ points.T, 0)
+    return np.exp(-squares / (squares.mean() + 1e-300)) * (1 - np.eye(len(points)))
+
+
+def laplacian(affinity: Floats, kind: str) -> Floats:
+    """The paper's `plain` D - W, or I - D^-½ W D^-½ on the links to each site's closest fifth."""
+    if kind == "plain":
+        return np.diag(affinity.sum(axis=1)) - affinity
+    count = min(max(int(NEIGHBOUR_SHARE * len(affinity)), FEWEST_NEIGHBOURS), len(affinity))
+    links = affinity * (affinity >= np.sort(affinity, axis=1)[:, -count, None])
+    links = links + links.T
+    root = np.sqrt(links.sum(axis=1)) + 1e-150
+    return np.eye(len(links)) - links / root / root[:, None]
+
+
+def eigengap(affinity: Floats) -> int:
+    """The number of eigenvalues before the widest gap among the smallest."""
+    most = min(MOST_CLUSTERS, len(affinity) // SMALLEST_CLUSTER)
+    values = np.linalg.eigvalsh(laplacian(affinity, "normalised"))
+    return int(np.diff(values[: most + 1]).argmax()) + 1 if most > 1 else 1
+
+
+def _spectral(affinity: Floats, kind: str, count: int, rng: np.random.Generator) -> Ints:
+    """Algorithm 2, lines 4-8."""
+    rows = np.linalg.eigh(laplacian(affinity, kind))[1][:, :count]
+    if kind == "normalised":
+        rows = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300)
+    return kmeans(rows, count, rng)
+
+
+def _mixture(points: Floats, start: Ints) -> Ints:
+    from sklearn.mixture import GaussianMixture
+
+    points = points[:, :MIXTURE_AXES] / (points.std() + 1e-300)
+    means = centres_of(points, start)
+    if len(means) == 1:
+        return start
+    mixture = GaussianMixture(
+        len(means), covariance_type="diag", reg_covar=1e-3, max_iter=1000, random_state=0
+    )
+    return mixture.set_params(means_init=means).fit_predict(points)
+
+
+def _landmark_labels(vectors: Floats, settings: Settings, rng: np.random.Generator) -> Ints:
+    affinity = (mutual_information if settings.clustering == "mi" else _gaussian)(vectors)
+    count = eigengap(affinity) if settings.clusters == "auto" else int(settings.clusters)
+    if settings.clustering in ("mi", "spectral"):
+        return _spectral(affinity, settings.laplacian, count, rng)
+    points = _principal(vectors)
+    labels = kmeans(points.round(12), count, rng)
+    return _mixture(points, labels) if settings.clustering == "gmm" else labels
 
 
 def cluster(vectors: Floats, settings: Settings) -> Ints:
-    """Algorithm 2: a label for each row."""
-    from scipy.cluster.vq import kmeans2
+    """A label from 0 up for each row, in time and memory that grow linearly with the rows.
 
-    affinity = mutual_information(vectors, vectors)
-    np.fill_diagonal(affinity, 0)
-    root = np.sqrt(affinity.sum(axis=1) + 1e-12)
-    values, basis = np.linalg.eigh(np.eye(len(vectors)) - affinity / root / root[:, None])
-    count = settings.clusters
-    if isinstance(count, str):
-        count = int(np.diff(values[:9], append=values[:9][-1]).argmax()) + 1
-    count = min(count, len(vectors))
-    return kmeans2(basis[:, :count] / root[:, None], count, minit="++", rng=settings.seed)[1]
+    K-means and the normalised Laplacian end with every row in the cluster that `nearest` gives.
+    """
+    rng = np.random.default_rng(settings.seed)
+    marks = np.sort(rng.permutation(len(vectors))[:LANDMARKS])
+    spectral = settings.clustering in ("mi", "spectral")
+    with one_blas_thread():
+        found = _landmark_labels(vectors[marks], settings, rng)
+        labels = nearest(vectors, centres_of(vectors[marks], found))
+        labels[marks] = np.unique(found, return_inverse=True)[1]
+        if settings.clustering == "kmeans" or (spectral and settings.laplacian == "normalised"):
+            labels = settle(vectors, labels)
+    return np.unique(labels, return_inverse=True)[1]

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 
 from celltide.codecs import distortion
+from celltide.data.locations import check_locations
 from celltide.data.panel import Panel
 from celltide.federation.messages import Stage, unpack_request
 from celltide.federation.methods import Method, Site
@@ -33,6 +34,8 @@ def site_cells(method: Method, panel: Panel) -> dict[str, Ints]:
 def local_sites(
     method: Method, panel: Panel, locations: Mapping[str, tuple[float, float]] | None = None
 ) -> dict[str, Site]:
+    if method.shares_data:
+        check_locations(panel, locations)
     history, sites = History.of(panel), {}
     for name, cells in site_cells(method, panel).items():
         adjoining = cells[-1] - cells[0] + 1 == len(cells)  # then a view will do

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from celltide.codecs import Codec, make_codec
+from celltide.federation import fedda
 from celltide.federation.aggregation import Aggregator, fedatt, fedavg, hierarchical
 from celltide.federation.clustering import Clusterer, cluster
 from celltide.models.architecture import Architecture, Layout, Params, Vector
@@ -47,6 +48,13 @@ class Method:
     by_cluster: bool = False  # each cluster keeps weights of its own
     pooled: bool = False  # all cells form one site
     most_rounds: int | None = None
+
+    @property
+    def model_name(self) -> str:
+        """Some methods bring a model of their own, whatever `--architecture` says."""
+        settings = self.settings
+        own = settings.method in ("svr", "last-value", "seasonal-naive")
+        return settings.method if own else settings.architecture
 
     @cached_property
     def initial(self) -> Params:
@@ -93,6 +101,15 @@ def method_of(settings: Settings, **parts: Any) -> Method:
         "fedavg": {"aggregator": fedavg},
         "fedprox": {"aggregator": fedavg},
         "fedatt": {"aggregator": fedatt},
+        "fedda": {
+            "aggregator": fedda.dual_attention,
+            "clusterer": fedda.cluster_profiles,
+            "pilot": lambda site: fedda.shared_profile(site.history, site.location),
+            "warm_up": lambda method, profiles: fedda.warm_up(
+                method.architecture, method.initial, profiles, settings.seed
+            ),
+            "shares_data": True,
+        },
         "local": {},
         "svr": {"most_rounds": 1},
         "pooled": {"pooled": True},

@@ -157,8 +157,8 @@ class Model:
         validated = next((r for r in reversed(ledger) if r["stage"] == "validate"), {})
         return {
             "method": self.method.settings.method,
-            "architecture": self.method.settings.architecture,
-            "parameters": sum(array.size for array in self.members[-1].values()),
+            "architecture": self.method.model_name,
+            "parameters": max(sum(a.size for a in member.values()) for member in self.members),
             "rounds": state.trained,
             "clusters": len(np.unique(state.clusters[state.clusters >= 0])),
             **{key: sum(record.get(key, 0) for record in ledger) for key in totals},

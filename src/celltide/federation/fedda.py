@@ -1,0 +1,73 @@
+"""FedDA (Zhang et al., INFOCOM 2021): shared profiles, a warm-up model and dual attention."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from celltide.federation.aggregation import Aggregate, Updates, fedatt, hierarchical
+from celltide.federation.clustering import cluster
+from celltide.federation.kmeans import settle
+from celltide.models.architecture import Architecture, Params, Vector
+from celltide.models.history import Floats, History, Ints
+from celltide.models.lags import Window, scaler, z_scores
+from celltide.settings import Settings
+
+WEEKS = 7  # the last ones, at most, make a profile
+WARM_UP_ROUNDS = 5
+PULL = 0.2  # ρ, towards the warm-up model
+# A shared vector ends with the period in days, whether the location is known, and the location.
+# They are shrunk, so as to count for nothing in the distance between two vectors.
+TAIL, SHRUNK = 4, 2.0**-20
+
+
+def shared_profile(history: History, location: tuple[float, float] | None) -> Vector:
+    """The site's z-scored means by week and time of day, z-scored again, then the tail."""
+    season, length = Window().season(history), history.values.shape[1]
+    weeks = min(max(length // (7 * season), 1), WEEKS)
+    # Whole days, so that the profiles of sites whose data start at different hours line up.
+    end = length - round(float(history.days(np.array(length))) * history.per_day) % season
+    cells = np.arange(len(history.values))
+    values = history.window(cells, np.full(len(cells), max(end, 0)), weeks * 7 * season)
+    z = z_scores(values, *scaler(values)).reshape(-1, weeks, 7, season)
+    means = np.nansum(z, axis=(0, 2)) / np.maximum((z == z).sum(axis=(0, 2)), 1)
+    profile = z_scores(means.reshape(1, -1), *scaler(means.reshape(1, -1)))[0]
+    tail = np.array([1 / history.per_day, location is not None, *(location or (0, 0))])
+    return np.r_[profile, tail * SHRUNK].astype(np.float32)
+
+
+def cluster_profiles(vectors: Floats, settings: Settings) -> Ints:
+    """K-means on the profiles, which starts from k-means on the locations if all are known."""
+    profiles, (known, lon, lat) = vectors[:, :-TAIL], vectors[:, 1 - TAIL :].T / SHRUNK
+    labels = cluster(profiles, replace(settings, clustering="kmeans"))
+    if not known.all():
+        return labels
+    places = np.c_[lon * np.cos(np.radians(lat.mean())), lat]
+    by_place = replace(settings, clustering="kmeans", clusters=int(labels.max()) + 1)
+    return settle(profiles, cluster(places, by_place))
+
+
+def warm_up(architecture: Architecture, start: Params, vectors: Floats, seed: int) -> Params:
+    """w_Q, trained centrally on the profiles. Each runs twice, so that every value has lags."""
+    days = np.clip(np.median(vectors[:, -TAIL]) / SHRUNK, 1 / 86_400, 366)
+    period = timedelta(seconds=round(float(days) * 86_400))
+    history = History(np.tile(vectors[:, :-TAIL], 2), datetime(2001, 1, 1), period)
+    rng = np.random.default_rng(seed)
+    for _ in range(WARM_UP_ROUNDS):
+        start = architecture.train(start, history, rng)
+    return start
+
+
+def _anchored(updates: Updates, sizes: Floats | None) -> Aggregate:
+    """Attention over inputs, plus a pull to w_Q that a softmax over tensors shares out."""
+    change, shares = fedatt(updates, sizes)
+    if updates.to_anchor is not None:
+        distances = np.array([np.linalg.norm(updates.to_anchor[t]) for t in updates.tensors])
+        weights = np.exp(distances - distances.max())
+        for tensor, weight in zip(updates.tensors, weights / weights.sum(), strict=True):
+            change[tensor] += PULL * weight * updates.to_anchor[tensor]
+    return Aggregate(change, shares)
+
+
+def dual_attention(updates: Updates) -> Aggregate:
+    return hierarchical(updates, _anchored)
