@@ -2,11 +2,13 @@
 
 import os
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from celltide.data.columns import plain
 from celltide.data.frames import frame_table
 from celltide.data.numerals import MISSING, decimal_mark
 from celltide.data.panel import Panel
@@ -16,6 +18,7 @@ from celltide.errors import CelltideError
 from celltide.models.history import Floats, Ints
 
 NO_COVER, UNKNOWN_COVER = -1, -2
+RULING = ("capacity", "sleep_below", "covered_by")
 IDS = ("unique_id", "cell", "cell_id", "cell_name", "id", "name")
 COLUMNS = {
     "capacity": ("capacity",),
@@ -80,6 +83,15 @@ def _loads(table: SideTable, column: str, panel: Panel, decimal: str | None) -> 
     return numbers
 
 
+def _refuse_misspelt(table: SideTable, unused: list[str], absent: list[str]) -> None:
+    """Passing over such a column would give advice without the limit that it holds."""
+    for column in unused:
+        for name in get_close_matches(plain(column), absent, 1, cutoff=0.75):
+            raise CelltideError(
+                f"{table.name}: is the column {column!r} meant as {name}? Rename it, or remove it"
+            )
+
+
 def _refuse_conflicts(table: SideTable, names: pl.Series, entries: pl.DataFrame) -> None:
     distinct = entries.with_row_index().filter(pl.col("row") >= 0)
     distinct = distinct.unique(entries.columns, keep="first", maintain_order=True)
@@ -115,6 +127,8 @@ def read_cells(
             f"{quoted(names.to_list(), 3) or 'no rows'}, and they are {quoted(ids.to_list(), 3)}"
         )
     found = {name: column for name, ways in COLUMNS.items() if (column := table.find(*ways))}
+    unused = [column for column in table.text.columns if column not in (key, *found.values())]
+    _refuse_misspelt(table, unused, [name for name in RULING if name not in found])
     entries, remarks = {"row": pl.Series(rows)}, []
     for name, column in found.items():
         if name == "covered_by":
@@ -132,7 +146,7 @@ def read_cells(
     arrays = {name: array.copy() for name, array in vars(blank).items() if name != "remarks"}
     for name in arrays.keys() & entries.keys():
         arrays[name][rows[rows >= 0]] = entries[name].to_numpy()[rows >= 0]
-    if unused := [c for c in table.text.columns if c not in (key, *found.values())]:
+    if unused:
         remarks.append(f"Columns of {table.name} that are not used: {listed(unused)}")
     for what, who in (
         (f"in {table.name} but not in the traffic", names.filter(rows < 0)),

@@ -88,13 +88,13 @@ def busy_hours(panel: Panel, median: Floats, edges: Ints) -> pl.DataFrame:
         means = hours.mean(axis=2)
         best = np.where(np.isnan(means), -np.inf, means).argmax(axis=1)
         starts[:, day], loads[:, day] = first + best, means[cells, best]
-    times, starts = grid.times(np.arange(edges[0], edges[-1] + width)), starts.ravel()
+    times, at = grid.times(np.arange(edges[0], edges[-1] + width)), starts.ravel()
     table = {
         "unique_id": panel.ids.gather(np.repeat(cells, len(edges) - 1)),
-        "date": times.dt.date().gather(starts),
-        "start": times.gather(starts),
-        "end": times.gather(starts + width),
+        "date": times.dt.date().gather(at),
+        "start": times.gather(at),
+        "end": times.gather(at + width),
         "load": loads.ravel().astype(load.dtype),
-        "observed": edges[0] + starts + width <= panel.periods,
+        "observed": edges[0] + at + width <= panel.periods,
     }
     return pl.DataFrame(table).filter(pl.col("load").is_not_nan() & (grid.period < DAY))

@@ -36,7 +36,7 @@ def _share(part: str, whole: pl.Expr) -> pl.Expr:
 def record_table(hours: dict[str, dict[str, float]]) -> pl.DataFrame:
     schema = {"adviser": pl.String} | {f"{key}_hours": pl.Float64 for key in HOURS}
     rows = [[name, *(counts[key] for key in HOURS)] for name, counts in hours.items()]
-    return pl.DataFrame(rows, schema, orient="row").with_columns(  # type: ignore[arg-type]
+    return pl.DataFrame(rows, schema, orient="row").with_columns(
         wrong_share=_share("wrong_hours", pl.col("slept_hours") - pl.col("unchecked_hours")),
         found_share=_share("found_hours", pl.col("quiet_hours")),
         missed_share=_share("missed_hours", pl.col("congested_hours")),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -59,30 +59,39 @@ class Advice:
     remarks: tuple[str, ...]
     source: Any = None
 
-    def tables(self) -> dict[str, pl.DataFrame]:
-        ids, (rows, starts, ends) = self.panel.ids.alias("unique_id"), spans(self.asleep)
+    @property
+    def sleep(self) -> Any:
+        rows, starts, ends = spans(self.asleep)
         times = self.panel.grid.times(self.panel.periods + np.arange(self.ahead.horizon + 1))
-        sleep = {"unique_id": ids.gather(rows), "start": times[starts], "end": times[ends]}
-        limits = {name: getattr(self.limits, name) for name in ("capacity", "sleep_below")}
-        return {
-            "sleep": pl.DataFrame(sleep),
-            "congestion": self.congested,
-            "busy_hour": self.busiest,
-            "backtest": self.record.table if self.record else record_table({}),
-            "thresholds": pl.DataFrame({"unique_id": ids} | limits, nan_to_null=True),
-        }
+        table = {"unique_id": self.panel.ids[rows], "start": times[starts], "end": times[ends]}
+        return like(pl.DataFrame(table), self.source)
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in TABLES:
-            raise AttributeError(f"advice has no attribute {name!r}")
-        return like(self.tables()[name], self.source)
+    @property
+    def congestion(self) -> Any:
+        return like(self.congested, self.source)
+
+    @property
+    def busy_hour(self) -> Any:
+        return like(self.busiest, self.source)
+
+    @property
+    def backtest(self) -> Any:
+        return like(self.record.table if self.record else record_table({}), self.source)
+
+    @property
+    def thresholds(self) -> Any:
+        limits = {"capacity": self.limits.capacity, "sleep_below": self.limits.sleep_below}
+        table = pl.DataFrame({"unique_id": self.panel.ids} | limits, nan_to_null=True)
+        return like(table, self.source)
 
     def write(self, folder: str | Path) -> None:
         """Write each table as a CSV file in `folder`. None replaces another until all are whole."""
         check_folder(Path(folder))
+        in_polars = replace(self, source=None)
         with ExitStack() as stack:
-            for name, table in self.tables().items():
-                write_table(table, stack.enter_context(replacing(Path(folder) / f"{name}.csv")))
+            for name in TABLES:
+                scratch = stack.enter_context(replacing(Path(folder) / f"{name}.csv"))
+                write_table(getattr(in_polars, name), scratch)
 
     @property
     def summary(self) -> dict[str, Any]:

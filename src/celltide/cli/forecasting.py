@@ -39,11 +39,12 @@ def forecaster_for(
 
     if not model:
         return Forecaster(settings, faults=faults, progress=progress, **given.keywords())
-    if (settings, faults, given) != (Settings(), Faults(), TrainingFiles()):
+    calendar = {"country": settings.country} if settings.country else {}
+    if (settings, faults, given.radio) != (Settings.of(**calendar), Faults(), None):
         raise CelltideError(
             "--model brings its own settings; give training options to `celltide train`"
         )
-    return Forecaster.load(model, progress=progress)
+    return Forecaster.load(model, progress=progress, **calendar, **given.keywords())
 
 
 def title_of(files: list[Path]) -> str:

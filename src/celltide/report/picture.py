@@ -17,7 +17,7 @@ def write_picture(evaluation: Evaluation, path: Path, title: str, cells: int = 3
     naive = naive_forecasts(panel, forecasts.ends, forecasts.horizon)["seasonal_naive"]
     x, days = forecasts.positions.ravel(), panel.grid.times(forecasts.ends).dt.strftime("%a %d %b")
     figure = Figure(figsize=(11, 6.6), dpi=110)
-    figure.subplots_adjust(left=0.05, right=0.99, top=0.86, bottom=0.05, hspace=0.3)
+    figure.subplots_adjust(left=0.05, right=0.99, top=0.88, bottom=0.06, hspace=0.3)
     for cell, axes in enumerate(np.ravel(figure.subplots(cells, sharex=True))):
         low, median, high = (forecasts.at(quantile)[cell].ravel() for quantile in FAN)
         axes.plot(x, panel.values[cell, x], color=INK, lw=1.2, label="load", zorder=4)
@@ -31,7 +31,7 @@ def write_picture(evaluation: Evaluation, path: Path, title: str, cells: int = 3
         axes.set(xlim=(x[0], x[-1]), ylim=(min(low.min(), 0), None))
         axes.grid(axis="x", color="#e2e6eb")
         axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(title, x=0.05, y=0.965, ha="left", fontsize=13, fontweight="bold")
+    figure.suptitle(title, x=0.05, y=0.975, ha="left", fontsize=13, fontweight="bold")
     figure.legend(*axes.get_legend_handles_labels(), loc="upper right", ncols=4, frameon=False)
     with replacing(path) as scratch:
         figure.savefig(scratch)

@@ -31,6 +31,7 @@ function factsOf(cell) {
   return [
     known(n("chance")) && `${Math.round(100 * n("chance"))}% chance of passing its ${data.limit}`,
     n("sleep") > 0 && `can sleep for ${amount(n("sleep"))} h`,
+    known(n("busy")) && `next busy hour ${timeAt(data.now + n("busy"))}`,
     known(n("cover")) && `covered by ${names[n("cover")]}`,
     known(n("mase")) && `MASE ${n("mase").toFixed(2)}, seasonal naive ${n("naive").toFixed(2)}`,
     known(n("cluster")) && `cluster ${n("cluster")}`,

@@ -11,7 +11,10 @@ function clockAt(position) {
   const [start, time] = anchors.findLast(([start]) => start <= position) ?? anchors[0];
   return time + (position - start) * period;
 }
-const dayOf = (time) => new Date(time).toUTCString().slice(0, 11).replace(/,| 0(?=\d)/g, (m) => (m === "," ? "" : " "));
+function dayOf(time) {
+  const [weekday, day, month] = new Date(time).toUTCString().split(/,? /);
+  return `${weekday} ${+day} ${month}`;
+}
 const hourOf = (time) => new Date(time).toISOString().slice(11, 16);
 const timeAt = (at) => dayOf(clockAt(at)) + (period < DAY ? ` ${hourOf(clockAt(at))}` : "");
 

@@ -1,0 +1,29 @@
+"""Small networks whose right advice is plain to see."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from celltide.data.grid import HOUR, Grid
+from celltide.data.panel import Panel
+
+MONDAY = datetime(2026, 1, 5)
+
+
+def panel_of(loads, period=HOUR, start=MONDAY, timezone=None):
+    """`loads` maps names, in sorted order, to rows."""
+    ids = pl.Series("unique_id", list(loads))
+    values = np.array(list(loads.values()), float)
+    return Panel(ids, ids.cast(pl.String), Grid(start, period, timezone), values)
+
+
+def days(count=21, night=5, day=100, peak=160, seed=0):
+    """Hourly: `night` from 01:00 to 06:00, `peak` at 20:00, `day` otherwise, with 1% of noise."""
+    shape = np.full(24, float(day))
+    shape[1:6], shape[20] = night, peak
+    return np.tile(shape, count) * np.random.default_rng(seed).normal(1, 0.01, 24 * count)
+
+
+def at(day, hour):
+    return MONDAY + timedelta(days=day, hours=hour)
