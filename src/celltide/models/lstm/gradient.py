@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from celltide.models.lstm.network import CHANNELS, HIDDEN, activate
@@ -110,7 +109,7 @@ def gradient(
             driving, recurrent, *_ = layer(channel, number)
             driven, found[f"{channel}.weight_hh_l{number}"] = _backward(trace, recurrent, errors)
             found[f"{channel}.weight_ih_l{number}"] = _over_time(inputs, driven)
-            bias = _over_time(np.ones((*driven.shape[:2], 1), np.float32), driven)[0]
+            bias = _over_time(jnp.ones((*driven.shape[:2], 1)), driven)[0]
             found |= {f"{channel}.bias_{to}_l{number}": bias for to in ("ih", "hh")}
             errors = driven @ driving.T * keep[part]
     return found

@@ -14,6 +14,8 @@ from celltide.models.lstm.network import BATCH, HIDDEN, DualLSTM
 
 LEARNING_RATE, MOMENTUM = 0.01, 0.9
 STEPS = 128  # of one call, at most, so that sites of every size share one compiled loop
+# Both are measured: the default level, 3, makes a step a fifth slower.
+COMPILER = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 2}
 
 
 def keep_factors(seed: Any, lags: int, dropout: float) -> Any:
@@ -24,7 +26,7 @@ def keep_factors(seed: Any, lags: int, dropout: float) -> Any:
     return jnp.where(bits >= np.uint32(dropout * 2**32), np.float32(1 / (1 - dropout)), 0)
 
 
-@partial(jax.jit, static_argnums=0, compiler_options={"xla_cpu_prefer_vector_width": 512})
+@partial(jax.jit, static_argnums=0, compiler_options=COMPILER)
 def _steps(model: DualLSTM, start: Any, state: Any, batches: Any, seeds: Any, count: Any) -> Any:
     def step(index: Any, state: Any) -> Any:
         params, velocity = state

@@ -23,9 +23,9 @@ _COLOURS = {
 }
 
 
-def _style(method: str) -> dict[str, Any]:
+def _style(method: str, width: float = 1.3) -> dict[str, Any]:
     line = "--" if method in NAIVE else "-"
-    return {"color": _COLOURS[method], "label": METHODS[method], "ls": line, "lw": 1.3}
+    return {"color": _COLOURS[method], "label": METHODS[method], "ls": line, "lw": width}
 
 
 def _figure(
@@ -55,7 +55,7 @@ def _forecasts(axes: Axes, part: pl.DataFrame) -> None:
     times = part["ds"].dt.replace_time_zone(None).to_numpy()
     axes.plot(times, part["y"].to_numpy(), color="black", lw=2, label="Truth")
     for method in ("last-value", *FEDERATED):
-        axes.plot(times, part[method].to_numpy(), **_style(method) | {"lw": 0.9})
+        axes.plot(times, part[method].to_numpy(), **_style(method, 0.9))
     axes.xaxis.set_major_locator(locator := AutoDateLocator())
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     axes.set_title(f"{part['series'][0]}, cell {part['unique_id'][0]}", parse_math=False)

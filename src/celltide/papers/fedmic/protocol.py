@@ -70,7 +70,7 @@ class Task:
 
     def scores(self, forecast: Floats) -> dict[str, float]:
         """Eq. 8-10 over all cells' observed values, in z units and in the data's own."""
-        seen, found = ~np.isnan(self.truth), {}
+        seen, found = ~np.isnan(self.truth), dict[str, float]()
         for unit, convert in (("z", self.z), ("real", np.asarray)):
             truth, errors = convert(self.truth)[seen], convert(forecast)[seen]
             errors = errors - truth

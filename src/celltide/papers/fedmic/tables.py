@@ -135,9 +135,10 @@ def verdict(fedmic: Mapping[str, Any], fedavg: Mapping[str, Any]) -> str:
 def _entry(row: Mapping[str, Any], column: str) -> str:
     if row[column] is None:
         return ""
-    mean, spread = ("{:.4g}", "{:.2g}") if column in COLUMNS[3:5] else ("{:.4f}", "{:.4f}")
-    sd = row[f"{column}_sd"]
-    return mean.format(row[column]) + (f" ± {spread.format(sd)}" if sd else "")
+    mean, sd = row[column], row[f"{column}_sd"]
+    digits = int(np.floor(np.log10(abs(mean) or 1)))  # four are shown
+    form = f",.{max(3 - digits, 0)}f" if -5 < digits < 9 else ".3e"
+    return f"{mean:{form}}" + (f" ± {sd:{form}}" if sd else "")
 
 
 def _lines(table: pl.DataFrame, key: str, last: str, title: str) -> list[str]:
