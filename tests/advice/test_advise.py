@@ -9,7 +9,7 @@ import pytest
 from advice.networks import at, days, panel_of
 from typer.testing import CliRunner
 
-from celltide import Forecaster, advise
+from celltide import CelltideError, Forecaster, advise
 from celltide.advice.cells import Cells
 from celltide.advice.record import track_record
 from celltide.advice.result import TABLES
@@ -86,7 +86,7 @@ def test_without_thresholds_each_cell_is_judged_against_itself_and_that_is_said(
     assert advice.sleep.rows() == [("a", *NIGHT)]
     expected = ("a", loads["a"].max(), pytest.approx(np.percentile(loads["a"], 95) / 4))
     assert advice.thresholds.row(0) == expected
-    assert not {"flat", "off"} & set(advice.congestion["unique_id"])
+    assert not {"flat", "new", "off"} & set(advice.congestion["unique_id"])
     assert sum("was given" in line for line in advice.lines()) == 2
 
 
@@ -151,6 +151,11 @@ def test_past_cutoffs_are_at_the_same_time_of_day_and_fit_the_data():
     ]
     short = advise(generate(1, 2), prior())
     assert short.backtest.is_empty() and "not backtested" in short.remarks[0]
+
+
+def test_a_misspelt_keyword_is_refused():
+    with pytest.raises(CelltideError, match="no option 'sleepbelow'"):
+        advise(generate(1, 2), sleepbelow=3)
 
 
 def test_pandas_comes_back_with_its_ids():

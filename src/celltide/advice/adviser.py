@@ -16,6 +16,7 @@ from celltide.advice.result import Advice
 from celltide.advice.rules import Rules
 from celltide.advice.sleep import allowed_periods, plan_sleep
 from celltide.data.grid import DAY
+from celltide.data.options import ReadOptions
 from celltide.data.panel import Panel
 from celltide.data.reading import read
 from celltide.data.spans import format_span, periods_in
@@ -75,6 +76,8 @@ def advise(
     The advice is backtested at `windows` cutoffs, by a model that saw nothing after the first.
     """
     rules = Rules(**{f.name: options.pop(f.name) for f in fields(Rules) if f.name in options})
+    for name in options.keys() - {f.name for f in fields(ReadOptions)}:
+        raise CelltideError(f"advise has no option {name!r}; training options go to a Forecaster")
     if not isinstance(model, Forecaster):
         model = Forecaster() if model is None else Forecaster.load(os.fspath(model))
     forecaster, panel, given = model, read(data, **options), _trained(model)
@@ -103,7 +106,7 @@ def advise(
         evaluation = replace(evaluation, source=data)
         record = track_record(panel, evaluation.forecasts, table, rules)
     elif windows is None:
-        remarks.append("The advice is not backtested: that takes three times the horizon in days")
+        remarks.append("The advice is not backtested: the data are too short for its horizon")
 
     current, edges = given or forecaster.fit(panel).model, peaks.day_edges(grid, now, periods)
     days = Forecasts.of(current, panel, np.array([now]), edges[-1] - now, quantiles, progress)

@@ -51,7 +51,7 @@ def limits_at(panel: Panel, end: int, cells: Cells, rules: Rules) -> Limits:
     day = -(-DAY // panel.grid.period)
     recent = panel.values[:, max(end - RECENT_DAYS * day, 0) : end]
     counts = (recent == recent).sum(axis=1)
-    peak = np.fmax.reduce(recent, axis=1).astype(float)
+    peak = np.fmax.reduce(recent, axis=1)
     sleep_below = _filled(cells.sleep_below, rules.sleep_below)
     capacity, assumed = _filled(cells.capacity, rules.capacity), []
     if np.isnan(sleep_below).all():
@@ -60,9 +60,12 @@ def limits_at(panel: Panel, end: int, cells: Cells, rules: Rules) -> Limits:
         sleep_below[(recent < 0).any(axis=1)] = np.nan  # a share of a z-score means nothing
         if (cells.cover != NO_COVER).any():
             sleep_below[cells.cover == NO_COVER] = np.nan
+    stale = stale_cells(replace(panel, values=recent))
+    trusted = ~stale & (counts >= day)
     if np.isnan(capacity).all():
         assumed.append("capacity")
-        capacity = peak
-    stale = stale_cells(replace(panel, values=recent))
-    room, trusted = np.where(np.isnan(capacity), peak, capacity), ~stale & (counts >= day)
+        capacity = np.where(trusted, peak, np.nan)
+    # In the loads' own precision, so that a load equal to a threshold stays equal to it.
+    sleep_below, capacity = (limit.astype(recent.dtype) for limit in (sleep_below, capacity))
+    room = np.where(np.isnan(capacity), peak, capacity)
     return Limits(sleep_below, capacity, room, cells.cover, stale, trusted, tuple(assumed))

@@ -116,7 +116,8 @@ class Advice:
             f"{100 * self.rules.sleep_share:g}% of its own 95th percentile of the last "
             f"{RECENT_DAYS} days (set --sleep-below or --cells)",
             "capacity": "No capacity was given, so each cell is judged against its own peak of the "
-            f"last {RECENT_DAYS} days (set --capacity or --cells)",
+            f"last {RECENT_DAYS} days, which yesterday's load can never pass (set --capacity or "
+            "--cells)",
         }
         return [sentences[name] for name in self.limits.assumed]
 
