@@ -33,7 +33,7 @@ class SVR:
     def fit(self, params: Params, x: Floats, y: Floats, rng: np.random.Generator) -> Params:
         from sklearn import svm
 
-        gamma = 1 / (x.shape[1] * (float(x.var()) or 1))
+        gamma = 1 / (x.shape[1] * (float(x.astype(np.float64).var()) or 1))
         found = svm.SVR(gamma=gamma).fit(x, y)
         arrays = {
             "support": found.support_vectors_,

@@ -45,6 +45,7 @@ def filled(z: Floats, season: int) -> Floats:
     if not np.isnan(z).any():
         return z
     rows, length = z.shape
+    season = min(season, length)
     z = np.pad(z, ((0, 0), (0, -length % season)), constant_values=np.nan)
     for width in (season, 1):
         z = z.reshape(rows, -1, width)

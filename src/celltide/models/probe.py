@@ -4,6 +4,8 @@ They describe a tiny model, a mean for each hour of working and of rest days. Th
 and no phase, so they give away neither how much traffic there is nor when it peaks.
 """
 
+from math import ceil
+
 import numpy as np
 
 from celltide.models.architecture import Vector
@@ -38,7 +40,7 @@ def probe(history: History) -> Vector:
     """Over the last four weeks: the strength of a working day's harmonics and of those of its
     busier half, the change on rest days, and the size and memory of what the model leaves."""
     count, length = history.values.shape
-    first = max(length - round(DAYS * history.per_day), 0)
+    first = max(length - ceil(DAYS * history.per_day), 0)
     z, seen = _site_series(history.values[:: -(-count // CELLS), first:])
     hours = (history.days(np.arange(first, length)) * 24 + 1e-6).astype(int)
     rest = history.weekday(hours // 24) >= SATURDAY

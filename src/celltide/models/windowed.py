@@ -75,11 +75,11 @@ class Windowed:
         silent = (query.ends - origins)[:, None]
         steps, longest = silent % season + query.leads, max(LONGEST_ROLL, season)
         steps = np.where(steps < longest, steps, longest - season + (steps - longest) % season)
-        span = int(lags.max()) + 7 * season
+        span = min(int(lags.max()) + 7 * season, history.values.shape[1] + 1)
         past = z_scores(history.window(query.cells, origins, span), mean, scale)
         z = np.pad(filled(past, season), ((0, 0), (0, steps.max() + 1)))
         for at in range(span, z.shape[1]):
-            x = np.clip(z[:, at - lags], -LARGEST_Z, LARGEST_Z)
+            x = np.clip(z[:, np.maximum(at - lags, 0)], -LARGEST_Z, LARGEST_Z)
             z[:, at] = self.regressor.predict(params, x)
         z = np.nan_to_num(np.take_along_axis(z, span + steps, axis=1), posinf=0, neginf=0)
         return mean[:, None] + scale[:, None] * z, silent + query.leads

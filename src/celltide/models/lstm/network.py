@@ -9,7 +9,7 @@ from celltide.models.architecture import Params
 from celltide.models.history import Floats
 
 HIDDEN, BATCH = 64, 20
-CACHED_ROWS = 128
+CACHED_ROWS = 192  # predicted at once, so that the gates stay in the cache
 CHANNELS = ("adjacent", "periodic")
 
 
