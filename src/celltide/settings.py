@@ -41,6 +41,7 @@ _LSTM: dict[str, Any] = {
     "rounds": 100,
     "participants": 10,
     "passes": 2,
+    "codec": "lowrank",
     "rate": 0.14,
     "beta": 1.0,
     "momentum": 0.0,
