@@ -10,15 +10,25 @@ if TYPE_CHECKING:
     from celltide.data.reading import read
     from celltide.evaluation import evaluate
     from celltide.forecaster import Forecaster
+    from celltide.planning.planner import plan_uplink
     from celltide.report.page import write_report
 
-__all__ = ["CelltideError", "Forecaster", "advise", "evaluate", "read", "write_report"]
+__all__ = [
+    "CelltideError",
+    "Forecaster",
+    "advise",
+    "evaluate",
+    "plan_uplink",
+    "read",
+    "write_report",
+]
 
 # Loaded on first use, so that the command line starts without NumPy, Polars or JAX.
 _HOMES = {
     "Forecaster": "celltide.forecaster",
     "advise": "celltide.advice.adviser",
     "evaluate": "celltide.evaluation",
+    "plan_uplink": "celltide.planning.planner",
     "read": "celltide.data.reading",
     "write_report": "celltide.report.page",
 }

@@ -8,6 +8,7 @@ from celltide.cli.common import command
 from celltide.cli.demo import demo
 from celltide.cli.forecasting import backtest, forecast
 from celltide.cli.inspect import inspect
+from celltide.cli.plan import plan
 from celltide.cli.reproduce_fedmic import reproduce_fedmic
 from celltide.cli.training import restore, train, update
 from celltide.cli.uplink import allocate, reproduce_uplink
@@ -34,6 +35,7 @@ app.add_typer(real, name="federation")
 
 uplink = group("Plan the radio uplink that carries the uploads.")
 uplink.command()(command(allocate))
+uplink.command()(command(plan))
 app.add_typer(uplink, name="uplink")
 
 reproduce = group("Rerun the experiments of the papers that celltide implements.")

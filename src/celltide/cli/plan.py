@@ -1,0 +1,67 @@
+"""`celltide uplink plan`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from celltide.cli.common import Files, Outcome, progress_bars
+from celltide.cli.forecasting import Horizon
+from celltide.cli.training import TrainingFiles
+from celltide.data.options import ReadOptions
+from celltide.settings import Faults, Settings
+
+
+def plan(
+    files: Files,
+    reading: ReadOptions,
+    settings: Settings,
+    faults: Faults,
+    given: TrainingFiles,
+    target: Annotated[
+        float | None,
+        typer.Option(
+            help="The held-out MASE to reach.  [default: just above where the given settings end]"
+        ),
+    ] = None,
+    overhead: Annotated[
+        float, typer.Option(help="Seconds of a round besides its uploads: computing, broadcast.")
+    ] = 1.0,
+    max_rounds: Annotated[
+        int | None, typer.Option(help="The most rounds of a plan.  [default: 4 times --rounds]")
+    ] = None,
+    horizon: Horizon = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Also draw the trade-off, to this PNG, SVG or PDF file.")
+    ] = None,
+) -> Outcome:
+    """Choose the participants and codec rate that reach a target error in the least time."""
+    from celltide.data.reading import read
+    from celltide.data.summary import describe, summarise
+    from celltide.data.writing import check_place
+    from celltide.forecaster import Forecaster
+    from celltide.planning.planner import plan_uplink
+
+    if out:
+        from celltide.planning.picture import check_picture, draw_plan
+
+        check_picture(out)
+        check_place(out, files)
+    with progress_bars() as progress:
+        forecaster = Forecaster(settings, faults=faults, progress=progress, **given.keywords())
+        panel = read(files, **asdict(reading))
+        found = plan_uplink(
+            panel,
+            forecaster,
+            target=target,
+            overhead_s=overhead,
+            max_rounds=max_rounds,
+            horizon=horizon,
+        )
+    data = summarise(panel)
+    facts, lines = data | found.summary(), [*describe(data), *found.lines()]
+    if not out:
+        return Outcome(facts, lines)
+    draw_plan(found, out)
+    return Outcome(facts | {"out": str(out)}, [*lines, f"Wrote {out}"])

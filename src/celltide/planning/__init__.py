@@ -1,0 +1,1 @@
+"""Choose participants and codec rate from short simulated runs."""
