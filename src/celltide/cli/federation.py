@@ -1,6 +1,6 @@
 """`celltide federation`: a real federation, on NVIDIA FLARE."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,6 +24,20 @@ Resume = Annotated[bool, typer.Option("--resume", help="Follow, fetch or go on w
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a model in the folder, and an unfinished run.")
 ]
+Holidays = Annotated[
+    Path | None, typer.Option(help="A file that lists your own holidays, one date a row.")
+]
+Locations = Annotated[
+    Path | None, typer.Option(help="fedda: a table of site, lon, lat, or a GeoJSON grid.")
+]
+
+
+def _with_holidays(settings: Settings, holidays: Path | None) -> Settings:
+    if not holidays:
+        return settings
+    from celltide.data.holidays import read_holidays
+
+    return replace(settings, holidays=read_holidays(holidays))
 
 
 def _need_flare() -> None:
@@ -93,13 +107,14 @@ def site(
         bool,
         typer.Option("--share-data", help="Agree to fedda, which uploads traffic profiles."),
     ] = False,
+    locations: Locations = None,
     tethered: Tethered = False,
 ) -> Outcome:
     """Be a site, in the foreground. With --site-col, hold only the cells of the kit's site."""
     _need_flare()
     from celltide.flare.client import join
 
-    join(kit, files, reading, out, state, share_data, tethered=tethered)
+    join(kit, files, reading, out, state, share_data, locations, tethered)
 
 
 def train(
@@ -110,6 +125,7 @@ def train(
     sites: Annotated[
         str | None, typer.Option(help="The sites to train on, as A,B.  [default: all in the kit]")
     ] = None,
+    holidays: Holidays = None,
     resume: Resume = False,
     overwrite: Overwrite = False,
 ) -> Outcome:
@@ -117,7 +133,7 @@ def train(
     _need_flare()
     from celltide.flare import admin
 
-    names = [] if sites is None else _names(sites)
+    names, settings = [] if sites is None else _names(sites), _with_holidays(settings, holidays)
     with progress_bars() as progress:
         facts = admin.train(kit, out, settings, names, patience, resume, overwrite, progress)
     lines = [*training_lines(facts), *_attendance_lines(facts), f"Wrote {out}"]
@@ -129,7 +145,11 @@ def local(
     out: ModelFolder,
     reading: ReadOptions,
     settings: Settings,
-    patience: Patience,
+    deadline: Annotated[
+        float, typer.Option(help="Seconds after which a round goes on without an upload.")
+    ] = Patience.deadline,
+    holidays: Holidays = None,
+    locations: Locations = None,
     resume: Resume = False,
     overwrite: Overwrite = False,
 ) -> Outcome:
@@ -140,10 +160,10 @@ def local(
 
     if not reading.site_col:
         raise CelltideError("--site-col must name the column that groups cells into sites")
-    panel = read(files, **asdict(reading))
+    settings, panel = _with_holidays(settings, holidays), read(files, **asdict(reading))
     with progress_bars() as progress:
         facts = machine.train(
-            panel, files, reading, out, settings, patience, resume, overwrite, progress
+            panel, files, reading, out, settings, deadline, locations, resume, overwrite, progress
         )
     done = outcome(panel, facts, out)
     return Outcome(done.facts, done.lines + _attendance_lines(facts))

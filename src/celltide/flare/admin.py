@@ -64,7 +64,7 @@ def log_in(kit: Kit, modules: list[object] | None = None) -> AdminAPI | None:
 
 
 class Session:
-    """Outlasts a coordinator that is gone for up to `wait` seconds. `check` may raise to give up."""
+    """Outlasts a coordinator that is gone for up to `wait` seconds, unless `check` raises."""
 
     def __init__(self, kit: Kit, wait: float, check: Callable[[], None], tell: bool) -> None:
         self.kit, self.wait, self.check, self.tell = kit, wait, check, tell

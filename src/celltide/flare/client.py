@@ -16,6 +16,7 @@ from nvflare.fuel.f3.message import Message
 from nvflare.private.fed.app.client import client_train
 from nvflare.private.fed.client.client_req_processors import ClientRequestProcessors
 
+from celltide.data.locations import read_locations
 from celltide.data.options import ReadOptions
 from celltide.errors import CelltideError
 from celltide.flare import host
@@ -40,7 +41,7 @@ def _screen(message: Message) -> Message | None:
 
 
 def _watch(kit: Kit, client: Any) -> None:
-    """Announce each new connection to the coordinator, and tell the operator while there is none."""
+    """Announce each new connection to the coordinator, and say so while there is none."""
     cell, announced, told, since = client.cell.core_cell, None, None, time.monotonic()
     while True:
         endpoint = cell.communicator.find_endpoint(host.SERVER)
@@ -68,6 +69,8 @@ def _watch(kit: Kit, client: Any) -> None:
 
 def _log_in(kit: Kit, member: Member, context: FLContext) -> None:
     client = context.get_engine().client
+    while not client.net_agent:  # another thread is still starting the cell
+        time.sleep(TICK)
     cell = client.cell.core_cell
     cell.set_message_interceptor(_screen)
     host.close_job_port(cell)
@@ -89,12 +92,15 @@ def join(
     out: Path | None = None,
     state: Path | None = None,
     share_data: bool = False,
-    location: tuple[float, float] | None = None,
+    locations: Path | None = None,
     tethered: bool = False,
 ) -> NoReturn:
     """Be a site until the process is stopped. Each finished run leaves its model in `out`."""
     kit = load_kit(kit_folder, SITE)
     state = host.claim(kit, state, tethered)
+    location = read_locations(locations).get(kit.name) if locations else None
+    if locations and not location:
+        raise CelltideError(f"{locations} lacks the site {kit.name!r}")
     member = Member(kit.name, files, reading, state, out or state / "model", share_data, location)
     told = None
     while why := obstacle(kit):

@@ -206,9 +206,11 @@ def provision(
     }
     kits |= {identity(site): {"role": SITE, "name": site, **place, "sites": []} for site in sites}
     out.mkdir(0o700, parents=True, exist_ok=True)
-    new = [subject for subject in kits if not (out / subject).exists()]
+    wanted = [identity(site) for site in sites] if known else list(kits)
+    new = [subject for subject in wanted if not (out / subject).exists()]
     for subject in new:
         _issue(out, subject, kits[subject], days or DAYS)
     for role in (ADMIN, AUTHORITY):
-        _write_facts(out / role, kits[role])
+        if (out / role).exists():  # the admin's may have been handed out
+            _write_facts(out / role, kits[role])
     return load_kit(out / AUTHORITY, AUTHORITY), [out / s for s in new if s != AUTHORITY]

@@ -23,6 +23,7 @@ from celltide.trained.model import Model, Progress, silent
 from celltide.trained.training import fingerprint
 
 MAX_SITES = 32
+START = 3600.0  # seconds for the sites to get ready; one that ends is noticed at once
 WORK = "unfinished"  # inside the model's folder, until the model is there
 _COMMAND = (sys.executable, "-P", "-c", "from celltide.cli import main; main()", "federation")
 
@@ -77,12 +78,13 @@ def _has_progress(work: Path) -> bool:
 
 def _prepare(work: Path, data: str, resume: bool, overwrite: bool) -> None:
     mark = work / "data.txt"
-    if work.exists() and not mark.exists():
+    if work.exists() and not mark.exists() and any(work.iterdir()):
         raise CelltideError(f"{work} is in the way; move it, or give another --out")
-    if work.exists() and not overwrite and _has_progress(work):
+    if work.exists() and (resume or not overwrite) and _has_progress(work):
         if not resume:
             raise CelltideError(
-                f"{work.parent} holds an unfinished run; use --resume, or --overwrite to start again"
+                f"{work.parent} holds an unfinished run; use --resume, or "
+                "--overwrite to start again"
             )
         if mark.read_text() != data:
             raise CelltideError(
@@ -101,20 +103,23 @@ def train(
     reading: ReadOptions,
     out: Path,
     settings: Settings,
-    patience: Patience,
+    deadline: float = Patience.deadline,
+    locations: Path | None = None,
     resume: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Note:
     """Train on `panel`, which is `files` as read, and save what `celltide train` would save."""
-    method, names, data = federated(settings), panel.sites.unique().to_list(), fingerprint(panel)
+    method, names, data = federated(settings), sorted(set(panel.sites)), fingerprint(panel)
+    patience = Patience(deadline, START)
     check_free(out, overwrite)
     if len(names) > MAX_SITES:
         raise CelltideError(
             f"--site-col names {len(names):,} sites, and each is a process: the limit is "
             f"{MAX_SITES}. `celltide train` trains the same model in one process"
         )
-    chosen = {f"--{k.replace('_', '-')}": v for k, v in asdict(reading).items() if v}
+    given = asdict(reading) | {"locations": locations}
+    chosen = {f"--{k.replace('_', '-')}": v for k, v in given.items() if v}
     arguments = [flag if v is True else f"{flag}={v}" for flag, v in chosen.items()]
     arguments += [str(path.absolute()) for path in files]
     arguments += ["--share-data"] * method.shares_data  # one owner, and nothing leaves the machine

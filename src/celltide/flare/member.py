@@ -12,7 +12,8 @@ from celltide.data.options import ReadOptions
 from celltide.data.panel import Panel
 from celltide.data.reading import read
 from celltide.data.spans import format_span
-from celltide.data.wording import counted, quoted
+from celltide.data.summary import describe, summarise
+from celltide.data.wording import quoted
 from celltide.errors import CelltideError
 from celltide.federation.messages import Request, Stage, unpack_request
 from celltide.federation.methods import Method, Site
@@ -45,12 +46,8 @@ class Member:
         location: tuple[float, float] | None = None,
     ) -> None:
         check_free(out, overwrite=True)
-        self.name, self.reading, self.share_data, self.location = (
-            name,
-            reading,
-            share_data,
-            location,
-        )
+        self.name, self.reading = name, reading
+        self.share_data, self.location = share_data, location
         # FLARE changes the working directory.
         self.files, self.out = [path.absolute() for path in files], out.absolute()
         self.checkpoint = state.absolute() / CHECKPOINT
@@ -58,13 +55,13 @@ class Member:
         if self.checkpoint.exists():
             about, _, states = load_checkpoint(self.checkpoint)
             self.run, self.state = about["run"], states.get(name, self.state)
-        self.stamps: list[tuple[Path, int, int]] | None = None
+        self.stamps: list[tuple[Path, int, int]] = []
         self._refresh()
 
     def _refresh(self) -> None:
         paths = [p for top in self.files for p in (top, *sorted(top.rglob("*"))) if p.is_file()]
         stamps = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-        if stamps == self.stamps:
+        if stamps and stamps == self.stamps:
             return
         panel = read(self.files, **asdict(self.reading))
         if self.reading.site_col:
@@ -76,9 +73,7 @@ class Member:
             panel = panel.take(own)
         self.panel: Panel = panel
         self.site, self.stamps = Site(self.name, History.of(panel), self.location), stamps
-        say(
-            f"Read {counted(len(panel.ids), 'cell')} in periods of {format_span(panel.grid.period)}"
-        )
+        say("\n".join(describe(summarise(panel))))
 
     def _join(self, note: Note, settings: Settings) -> Method:
         method = federated(settings)
@@ -99,6 +94,7 @@ class Member:
         if self.warm != self.run and method.settings.rounds:
             method.architecture.train(method.initial, history, np.random.default_rng(0))
             self.warm = self.run
+            say(f"Site {self.name} is ready for a run of {method.settings.method}")
         return {"period": history.period.total_seconds()}
 
     def _keep_model(self, method: Method, request: Request) -> None:

@@ -14,6 +14,15 @@ from celltide.flare.run import Run, method_for
 from celltide.flare.terms import Note, say
 
 
+def _check_same(old: Note, new: Note) -> None:
+    before, now = (plan["settings"] | {"sites": plan["sites"]} for plan in (old, new))
+    if differ := [f"--{k.replace('_', '-')}" for k, v in now.items() if before.get(k) != v]:
+        raise CelltideError(
+            f"cannot resume: the coordinator's run has other settings ({', '.join(differ)}); "
+            "give the same ones, or start again with --overwrite"
+        )
+
+
 class Office:
     """Each request is safe to repeat, since the admin cannot tell which half of it was lost."""
 
@@ -36,30 +45,27 @@ class Office:
         old, state = self.run, None
         if old and plan["ticket"] == old.plan["ticket"]:
             return old
-        if old and not overwrite and (old.state or not old.plan.get("problem")):
-            before, now = (p["settings"] | {"sites": p["sites"]} for p in (old.plan, plan))
-            differ = [f"--{k.replace('_', '-')}" for k, v in now.items() if before.get(k) != v]
-            if resume and differ:
-                raise CelltideError(
-                    f"cannot resume: the coordinator's run has other settings ({', '.join(differ)})"
-                    "; give the same ones, or start again with --overwrite"
-                )
-            if resume:
-                method_for(old.plan)
-                old.cancel()
-                renewed = {key: plan[key] for key in ("ticket", "deadline", "wait")}
-                plan, state = old.plan | renewed | {"problem": None}, old.state
-            elif not old.plan.get("fetched"):
-                ended = old.state and finished(old.state)
-                raise CelltideError(
-                    "the coordinator holds "
-                    + ("a model that nobody has fetched" if ended else "an unfinished run")
-                    + "; use --resume, or --overwrite to start again"
-                )
+        at_stake = old and (old.state or not old.plan.get("problem"))
+        if old and at_stake and resume:
+            _check_same(old.plan, plan)
+            method_for(old.plan)
+            limits = {key: plan[key] for key in ("deadline", "wait")}
+            if not old.plan.get("problem") and limits.items() <= old.plan.items():
+                return old
+            old.cancel()
+            plan, state = old.plan | limits | {"ticket": plan["ticket"], "problem": None}, old.state
+        elif old and at_stake and not (overwrite or old.plan.get("fetched")):
+            ended = old.state and finished(old.state)
+            raise CelltideError(
+                "the coordinator holds "
+                + ("a model that nobody has fetched" if ended else "an unfinished run")
+                + "; use --resume, or --overwrite to start again"
+            )
         if old:
             old.cancel()
-        self.run = run = Run(plan, state, self.checkpoint, self.line)
-        run.save()
+        self.run = None
+        (run := Run(plan, state, self.checkpoint, self.line)).save()
+        self.run = run
         run.start()
         say(f"Run {plan['run']} {'goes on' if state else 'starts'}")
         return run

@@ -87,18 +87,18 @@ class Roster:
             site: self.line.ask(identity(site), self.terms | {"request": request}, self.deadline)
             for site, request in asked.items()
         }
-        pending = dict(answers)
+        seats, pending = dict(self.seats), dict(answers)
         while pending:
             wait(pending.values(), TICK)
-            sessions = self.line.sessions()
+            self.away()  # others get ready meanwhile, and a lost connection empties its seat
             pending = {
                 site: answer
                 for site, answer in pending.items()
-                if not answer.done() and sessions.get(identity(site)) is self.seats[site].session
+                if not answer.done() and self.seats[site] is seats[site]
             }
         uploads = {}
         for site, future in answers.items():
-            seat, answer = self.seats[site], future.result() if future.done() else {}
+            seat, answer = seats[site], future.result() if future.done() else {}
             if isinstance(upload := answer.get("upload"), bytes):
                 uploads[site], seat.misses = upload, 0
             else:
