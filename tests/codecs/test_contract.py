@@ -148,7 +148,7 @@ def test_feedback_never_lengthens_what_is_owed(name):
     for round in range(40):
         vector = update(round)
         owed = np.linalg.norm(vector + residual)
-        _, residual = with_feedback(codec, vector, residual, draw)
+        _, residual, _ = with_feedback(codec, vector, residual, draw)
         assert np.linalg.norm(residual) <= owed * 1.0001
 
 

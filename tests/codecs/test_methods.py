@@ -109,7 +109,7 @@ def test_feedback_delivers_everything_in_the_end(name):
     codec, vector = make_codec(name, 0.5, [(40, 50)]), rng(0).standard_normal(2000, np.float32)
     residual, received = vector, 0
     for round in range(60):
-        payload, residual = with_feedback(codec, 0 * vector, residual, rng(round))
+        payload, residual, _ = with_feedback(codec, 0 * vector, residual, rng(round))
         received += codec.decode(payload, vector.size)
     assert np.linalg.norm(received - vector) < 0.02 * np.linalg.norm(vector)
 
@@ -120,7 +120,7 @@ def test_feedback_stays_small_under_unbiased_noise(name, rate):
     codec, draw, residual = make_codec(name, rate), rng(0), np.zeros(10_000, np.float32)
     for _ in range(60):
         vector = draw.standard_normal(residual.size, np.float32)
-        _, residual = with_feedback(codec, vector, residual, draw)
+        _, residual, _ = with_feedback(codec, vector, residual, draw)
     assert np.linalg.norm(residual) < np.linalg.norm(vector)
 
 

@@ -66,9 +66,10 @@ class Float32:
 
 def with_feedback(
     codec: Codec, update: Vector, residual: Vector, rng: np.random.Generator
-) -> tuple[bytes, Vector]:
-    """Send `update` plus what earlier rounds left unsent; return the payload and what is left.
+) -> tuple[bytes, Vector, float]:
+    """Send `update` plus what earlier rounds left unsent.
 
+    Returns the payload, the new residual, and the share of the coding error that this holds.
     The error is kept in proportion to <wanted, received> / <received, received>. That is 1 for a
     codec that sends a part of its input, and 1 / (1 + relative variance) for an unbiased one, whose
     noise would otherwise compound. The new residual is never longer than `update + residual`.
@@ -79,7 +80,8 @@ def with_feedback(
     sent = np.flatnonzero(received != 0)
     values = received[sent].astype(np.float64)
     keep = (values * wanted[sent]).sum() / (values * values).sum() if sent.size else 1.0
-    return payload, (wanted - received) * np.float32(min(max(keep, 0.0), 1.0))
+    keep = float(min(max(keep, 0.0), 1.0))
+    return payload, (wanted - received) * np.float32(keep), keep
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,8 @@ class LocalRunner:
         if record["stage"] == Stage.DONE:
             record["missing"] = []
         if record["stage"] == Stage.TRAIN:
-            errors = [e for name in record["uploads"] if (e := self.states[name].error) is not None]
+            sites = [self.states[name] for name in record["uploads"]]
+            errors = [s.error / s.share for s in sites if s.error is not None and s.share]
             if errors:
                 stacked = np.stack(errors)
                 record["distortion"] = asdict(distortion(np.zeros_like(stacked), stacked))

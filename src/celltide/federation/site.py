@@ -34,6 +34,7 @@ class SiteState:
     error: Vector | None = None
     carried: Vector | None = None
     own: Params | None = None  # the weights of a site that trains alone
+    share: float = 0.0  # of the last upload's coding error that `error` holds, for the ledger
 
 
 def site_rng(seed: int, run: int, round: int, name: str) -> np.random.Generator:
@@ -77,8 +78,8 @@ def _train(
     if (change := _change(method, site, params, rng)) is None:
         return Upload(request.round, b"", scores), SiteState(request.round, carried, carried)
     residual = np.zeros_like(change) if carried is None else carried
-    payload, error = with_feedback(method.codec, change, residual, rng)
-    state = SiteState(request.round, error if error.any() else None, carried)
+    payload, error, share = with_feedback(method.codec, change, residual, rng)
+    state = SiteState(request.round, error if error.any() else None, carried, share=share)
     return Upload(request.round, payload, scores), state
 
 
