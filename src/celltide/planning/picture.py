@@ -5,6 +5,7 @@ from pathlib import Path
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from celltide.errors import CelltideError
 from celltide.files import replacing
@@ -26,13 +27,14 @@ def _curves(axes: Axes, plan: Plan) -> None:
     for pilot in plan.pilots:
         seconds = [point.rounds * pilot.round_s for point in pilot.points[1:]]
         style = {"color": "#bbbbbb", "linewidth": 1, "label": "other pilots"}
-        if pilot is best:
+        if pilot is best and best.rounds:
             style = {"color": _BEST, "linewidth": 2.2, "label": "quickest", "zorder": 4}
         elif pilot is given:
             style = {"color": "#0072b2", "linewidth": 1.6, "label": "as given", "zorder": 3}
         axes.plot(seconds, [point.error for point in pilot.points[1:]], ".-", **style)
     axes.axhline(plan.target, color="black", linestyle="--", linewidth=1, label="target")
-    axes.axhline(plan.start_error, color=_GREY, linestyle=":", label="before training")
+    untrained = f"before training: {plan.start_error:.3g}"
+    axes.axhline(plan.start_error, color=_GREY, linestyle=":", label=untrained)
     if best and best.rounds:
         axes.axvline(best.seconds, color=_BEST, linewidth=0.8)
     gap = max(*(pilot.error for pilot in plan.pilots), plan.target) - plan.target
@@ -41,11 +43,13 @@ def _curves(axes: Axes, plan: Plan) -> None:
         axes.set_ylim(low - 0.05 * (top - low), top)  # the first fall would flatten the rest
     if given.points[1:]:
         axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
     axes.set(title="Each pilot's error", xlabel="Seconds of training", ylabel="Held-out MASE")
     axes.grid(alpha=0.25)
     named = {label: line for line, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-    axes.legend(named.values(), named.keys(), loc="upper right")
+    axes.legend(named.values(), named.keys(), loc="best")
 
 
 def _times(axes: Axes, plan: Plan) -> None:
@@ -57,8 +61,8 @@ def _times(axes: Axes, plan: Plan) -> None:
     for pilot in plan.pilots:
         x, y = counts.index(pilot.choice.participants), rates.index(pilot.choice.rate)
         shade, text = 0.0, "out of\nreach"
-        if best and pilot.rounds is not None:
-            shade = min(best.seconds / pilot.seconds, 1) if pilot.rounds else 1
+        if best and pilot.rounds:
+            shade = min(best.seconds / pilot.seconds, 1)
             text = f"{pilot.seconds:,.1f} s\n{pilot.rounds} × {pilot.round_s:.3g}"
         elif pilot.slower:
             text = f"over\n{pilot.points[-1].rounds * pilot.round_s:,.1f} s"
@@ -78,9 +82,10 @@ def _times(axes: Axes, plan: Plan) -> None:
 def draw_plan(plan: Plan, path: str | Path) -> None:
     """Write the pilots' curves and their times to a PNG, SVG or PDF file."""
     check_picture(path := Path(path))
-    figure = Figure(figsize=(11, 4.6), dpi=110, layout="constrained")
+    panels = [_curves] if plan.best and not plan.best.rounds else [_curves, _times]
+    figure = Figure(figsize=(2 + 4.5 * len(panels), 4.6), dpi=110, layout="constrained")
     figure.suptitle(plan.verdict()[0])
-    for axes, draw in zip(figure.subplots(1, 2), (_curves, _times), strict=True):
+    for axes, draw in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         axes.spines[["top", "right"]].set_visible(False)
         draw(axes, plan)
     with replacing(path) as scratch:

@@ -54,24 +54,23 @@ class Plan:
         """What to train with, as in `Forecaster(plan.settings)`."""
         if (best := self.best) is None:
             return None
-        return replace(self.given, rounds=best.rounds or 0, **best.choice._asdict())
+        dials = best.choice._asdict() if best.rounds else {}
+        return replace(self.given, rounds=best.rounds or 0, **dials)
 
     @property
     def options(self) -> list[str] | None:
         """`settings` as options of `celltide train`."""
         if not (settings := self.settings):
             return None
-        wanted = settings.as_dict()
-        shown = [
-            name for name in ("preset", "architecture") if wanted[name] != getattr(Settings, name)
-        ]
-        if settings.preset and settings.architecture == Settings.architecture:
-            shown.append("architecture")
+        wanted, planned = settings.as_dict(), ["participants", "rate", "rounds"]
         usual = Settings.of(preset=settings.preset, architecture=settings.architecture).as_dict()
-        shown += [name for name in wanted if wanted[name] != usual[name] and name != "holidays"]
-        planned = ["participants", "rate"] if settings.codec != "none" else ["participants"]
+        names = ["preset", "architecture"] if settings.preset else []
+        names += ["architecture"] * (settings.architecture != Settings.architecture)
+        names += [n for n in wanted if wanted[n] != usual[n] and n not in (*planned, "holidays")]
+        if settings.codec == "none":
+            planned.remove("rate")
         words = []
-        for name in dict.fromkeys([*shown, *planned * bool(settings.rounds), "rounds"]):
+        for name in dict.fromkeys(names + (planned if settings.rounds else ["rounds"])):
             flag, value = name.replace("_", "-"), wanted[name]
             if isinstance(value, bool):
                 words.append(f"--{flag}" if value else f"--no-{flag}")
@@ -129,6 +128,8 @@ class Plan:
                 f"the pilots got to {lowest:.4g}"
             ]
         said = "The model meets the target before any training"
+        if self.target == self.start_error:
+            said = f"{counted(best.points[-1].rounds, 'round')} did no better than no training"
         if best.rounds:
             said = (
                 f"Quickest: {counted(best.rounds, 'round')} of "
@@ -193,7 +194,7 @@ def plan_uplink(
     limit = max_rounds or min(ROUNDS_FACTOR * settings.rounds, RANGES["rounds"][1])
     periods = horizon_in(horizon, panel)
     simulation = Simulation.of(forecaster, panel, periods)
-    sites, numbers = len(simulation.sites), count(1)
+    sites, numbers = min(len(simulation.sites), RANGES["participants"][1]), count(1)
 
     def run(choice: Choice) -> Generator[Point, None, None]:
         label = f"Pilot {next(numbers)} of at most {MOST_PILOTS}"

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,8 @@ TIE = 1.05  # of the pilots this close to the best time, the one with the fewest
 MOST_PILOTS = 14
 PATIENCE = 16  # rounds before a pilot may be given up for its pace
 SLACK, SLACK_OF_GAIN = 0.01, 0.2  # of the default target
+_RUNGS = np.arange(-14, 15)
+_STEPS = ((-1, 0), (0, -1), (0, 1), (1, 0), (-1, 1), (1, -1))
 
 
 class Choice(NamedTuple):
@@ -40,7 +43,7 @@ def levels(points: Sequence[Point]) -> NDArray[np.float64]:
 
     One lucky round thus proves nothing. The start is exact, and stays out of the fit.
     """
-    errors = np.array([point.error for point in points])
+    errors = np.array([point.error for point in points], float)
     if len(errors) > 1:
         fit = isotonic_regression(errors[1:], increasing=False).x
         errors[1:] = fit + np.sqrt(np.mean(np.square(errors[1:] - fit)))
@@ -134,25 +137,24 @@ class Search:
                 return pilot
             points = (*points, point)
 
-    def moved(self, choice: Choice, doublings: int, quadruplings: int) -> Choice:
-        """`choice` with its participants doubled and its rate quadrupled, within their limits."""
-        participants = min(max(int(choice.participants * 2.0**doublings), 1), self.sites)
-        rate = min(max(choice.rate * 4.0 ** (quadruplings * self.rated), MIN_RATE), MAX_RATE)
-        return Choice(participants, rate)
-
     def _next(self, pilots: list[Pilot]) -> Choice | None:
-        """An untried neighbour of the quickest pilot that has one. Cheap ones come first."""
-        ranked = sorted(pilots, key=lambda pilot: pilot.seconds)
-        if ranked[0].rounds is None:
-            neighbours = [self.moved(pilots[0].choice, 2, 2)]
-        else:
-            neighbours = [
-                self.moved(pilot.choice, *step)
-                for pilot in ranked
-                if pilot.seconds < NEAR * ranked[0].seconds
-                for step in ((-1, 0), (0, -1), (0, 1), (1, 0), (-1, 1), (1, -1))
-            ]
-        return next((n for n in neighbours if not any(_alike(n, p.choice) for p in pilots)), None)
+        """An untried neighbour of the quickest pilot that has one. Cheap ones come first.
+
+        Choices lie on two ladders from the first pilot's: participants double, rates quadruple.
+        """
+        first, ranked = pilots[0].choice, sorted(pilots, key=lambda pilot: pilot.seconds)
+        counts = np.clip(first.participants * 2.0**_RUNGS, 1, self.sites).astype(int)
+        rates = np.clip(first.rate * 4.0 ** (_RUNGS * self.rated), MIN_RATE, MAX_RATE)
+        moves = [(first, (2, 2))]  # if nothing has met the target, far more of both may
+        if ranked[0].rounds is not None:
+            near = [p.choice for p in ranked if p.seconds < NEAR * ranked[0].seconds]
+            moves = list(product(near, _STEPS))
+        neighbours = (
+            Choice(_climb(counts, start.participants, more), _climb(rates, start.rate, finer))
+            for start, (more, finer) in moves
+        )
+        tried = {pilot.choice for pilot in pilots}
+        return next((choice for choice in neighbours if choice not in tried), None)
 
     def explore(self, first: Pilot) -> list[Pilot]:
         """Walk downhill in total time from `first`. Returns every pilot, in the order run."""
@@ -163,9 +165,9 @@ class Search:
         return pilots
 
 
-def _alike(a: Choice, b: Choice) -> bool:
-    """Rounding and limits lead to choices too close to a known one to be worth a pilot."""
-    return all(max(x, y) < 1.3 * min(x, y) for x, y in zip(a, b, strict=True))
+def _climb(ladder: NDArray[Any], start: float, steps: int) -> Any:
+    rungs = np.unique(ladder).tolist()
+    return rungs[min(max(rungs.index(start) + steps, 0), len(rungs) - 1)]
 
 
 def quickest(pilots: Sequence[Pilot]) -> Pilot | None:
