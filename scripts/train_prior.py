@@ -15,11 +15,12 @@ from celltide.data.generator import START, traffic
 from celltide.models.architecture import Params, Query
 from celltide.models.history import Floats, History
 from celltide.models.tide.examples import Examples, draw_leads, examples, loss
-from celltide.models.tide.network import random_weights
+from celltide.models.tide.network import random_weights, trunk
 
 PRIOR = Path(__file__).parent.parent / "src/celltide/models/tide/prior.safetensors"
-MINUTES = [60] * 20 + [15, 15, 10, 10, 30, 5, 120, 360, 1440, 1440, 60, 1]
+MINUTES = [60] * 19 + [15, 15, 15, 10, 10, 30, 5, 1, 120, 360, 1440, 1440, 1440]
 LEADS, BATCH = 12, 128
+RATE, WEIGHT_DECAY, INPUT_NOISE = 3e-3, 0.1, 0.1  # the last two help on real traffic only
 
 
 def recorded(rng: np.random.Generator, load: Floats, per_day: float) -> Floats:
@@ -72,6 +73,12 @@ def batch_of_cells(seed: int, index: int) -> Iterator[Examples]:
             )
             for row, start in zip(values, ends - 1 - (kept * per_day).astype(int), strict=True):
                 row[: max(start, 0)] = np.nan
+                if rng.random() < 0.15:  # a new cell, which takes days to gather its users
+                    age = np.maximum(np.arange(len(row)) - start, 0) / per_day / rng.uniform(2, 10)
+                    floor = np.fmin.reduce(row, initial=0)
+                    row[:] = floor + (row - floor) * (
+                        1 - rng.uniform(0.4, 0.9) * np.exp(-(age**1.5))
+                    )
         history = History(values, START, period, holidays)
         rows = np.tile(np.arange(cells), 2)
         ends = np.concatenate([ends, ends + rng.integers(1, 2 * per_day + 1, cells)])
@@ -91,18 +98,17 @@ def training_set(seed: int, batches: int) -> Examples:
 
 
 def train(data: Examples, steps: int, seed: int) -> Params:
-    params = random_weights(
-        seed, data.origin.shape[-1], data.target.shape[-1], data.offsets.shape[-1]
-    )
-    rate = optax.warmup_constant_schedule(0, 3e-3, 200)
-    rate = optax.join_schedules(
-        [rate, optax.linear_schedule(3e-3, 0, steps - steps // 5)], [steps // 5]
-    )
-    optimiser = optax.contrib.muon(rate, weight_decay=0.03)
+    widths = (array.shape[-1] for array in (data.origin, data.target, data.offsets))
+    params = random_weights(seed, *widths)
+    rising = optax.warmup_constant_schedule(0, RATE, 200)
+    falling = optax.linear_schedule(RATE, 0, steps - steps // 5)
+    rate = optax.join_schedules([rising, falling], [steps // 5])
+    optimiser = optax.contrib.muon(rate, weight_decay=WEIGHT_DECAY)
 
     @jax.jit
-    def step(params: Params, state: optax.OptState, batch: Examples) -> tuple:
+    def step(params: Params, state: optax.OptState, batch: Examples, noise: Floats) -> tuple:
         batch = Examples(*(array.astype(np.float32) for array in batch))
+        batch = batch._replace(origin=batch.origin + INPUT_NOISE * noise)
         value, gradient = jax.value_and_grad(loss)(params, batch)
         change, state = optimiser.update(gradient, state, params)
         return optax.apply_updates(params, change), state, value
@@ -110,7 +116,9 @@ def train(data: Examples, steps: int, seed: int) -> Params:
     rng, state, recent = np.random.default_rng(seed), optimiser.init(params), []
     for done in range(1, steps + 1):
         rows = rng.integers(len(data.origin), size=BATCH)
-        params, state, value = step(params, state, Examples(*(array[rows] for array in data)))
+        batch = Examples(*(array[rows] for array in data))
+        noise = rng.standard_normal(batch.origin.shape, np.float32)
+        params, state, value = step(params, state, batch, noise)
         recent.append(value)
         if done % (steps // 10) == 0:
             print(f"step {done}: loss {np.mean(recent):.4f}", flush=True)
@@ -118,10 +126,28 @@ def train(data: Examples, steps: int, seed: int) -> Params:
     return jax.device_get(params)
 
 
+def whitener(samples: Floats) -> Floats:
+    """A basis in which the rows of `samples` are about uncorrelated, and of unit length."""
+    variances, axes = np.linalg.eigh(samples.T @ samples / len(samples))
+    basis = axes / np.sqrt(variances + 0.03 * variances.mean())
+    length = np.sqrt(np.square(samples @ basis).sum(axis=1).mean())
+    return np.ascontiguousarray(basis / length, np.float32)
+
+
+def adapter_bases(params: Params, data: Examples) -> Params:
+    """Coordinates for the adapter in which plain SGD moves at one speed in every direction."""
+    sample = Examples(*(array[:: len(array) // 8000].astype(np.float32) for array in data))
+    hidden = trunk(np, params, sample.origin, sample.target).reshape(sample.truth.size, -1)
+    return {
+        "hidden_basis": whitener(np.column_stack([hidden, np.ones(len(hidden))])),
+        "offset_basis": whitener(sample.offsets.reshape(len(hidden), -1).astype(np.float64)),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batches", type=int, default=320, help="of up to 256 generated cells")
-    parser.add_argument("--steps", type=int, default=40_000)
+    parser.add_argument("--batches", type=int, default=384, help="of up to 256 generated cells")
+    parser.add_argument("--steps", type=int, default=50_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=PRIOR)
     options = parser.parse_args()
@@ -129,10 +155,10 @@ def main() -> None:
     data = training_set(options.seed, options.batches)
     print(f"{data.truth.size:,} generated examples in {time.perf_counter() - began:.0f} s")
     params = train(data, options.steps, options.seed)
+    params |= adapter_bases(params, data)
     save_file(params, options.out, metadata={"format": "1", "data": "generated"})
-    print(
-        f"{sum(p.size for p in params.values()):,} weights in {time.perf_counter() - began:.0f} s"
-    )
+    size = sum(array.size for array in params.values())
+    print(f"{size:,} parameters in {time.perf_counter() - began:.0f} s")
 
 
 if __name__ == "__main__":

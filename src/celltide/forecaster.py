@@ -21,7 +21,7 @@ from celltide.radio import Scenario
 from celltide.settings import Faults, Settings
 from celltide.trained import folder as folders
 from celltide.trained import tables
-from celltide.trained.model import Model, Progress, history_for, silent
+from celltide.trained.model import Model, Progress, history_for, last_period, silent
 from celltide.trained.tables import Levels
 from celltide.trained.training import fingerprint, train
 
@@ -158,6 +158,11 @@ class Forecaster:
         model.check_period(panel)
         if not self.method.aggregator:
             raise CelltideError(f"--method {self.settings.method} is not federated; train it again")
+        if last_period(panel)[:19] < model.until[:19]:
+            raise CelltideError(
+                f"the data ends at {last_period(panel)}, and the model has already seen up to "
+                f"{model.until}; pass the latest weeks"
+            )
         self._seen = panel, data
         if fingerprint(panel) == model.data:
             return self.summary | {"outcome": "unchanged", "uplink_bytes": 0, "downlink_bytes": 0}
@@ -185,6 +190,7 @@ class Forecaster:
         """Open a saved model. Parts of your own are not saved, so pass them again."""
         model = folders.load_model(Path(path), cls(**keywords)._parts)
         forecaster = cls(model.method.settings, **keywords)
+        forecaster.method = method_of(forecaster.settings, model.method.base, **forecaster._parts)
         forecaster._model = replace(model, method=forecaster.method)
         return forecaster
 

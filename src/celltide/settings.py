@@ -46,6 +46,7 @@ _LSTM: dict[str, Any] = {
     "beta": 1.0,
     "momentum": 0.0,
     "feedback": True,
+    "broadcast_rate": 3.5,
 }
 _PAPER: dict[str, Any] = {
     "architecture": "dual-lstm",
@@ -76,8 +77,8 @@ class Settings:
     participants: int = option(32, "Sites that train in each round.")
     seed: int = option(0, "Seed of all randomness.")
     codec: str = option("deadzone", "deadzone, rounding, qsgd, topk, autoencoder or none.")
-    rate: float = option(0.075, "An upload's budget, in bits for each parameter.")
-    broadcast_rate: float = option(3.5, "The broadcast's budget, in bits for each parameter.")
+    rate: float = option(0.2, "An upload's budget, in bits for each parameter.")
+    broadcast_rate: float = option(3.0, "The broadcast's budget, in bits for each parameter.")
     feedback: bool = option(True, "Add what the codec left out to a site's next upload.")
     clusters: str | int = option("auto", "How many clusters of sites, or auto.")
     clustering: str = option("mi", "mi (spectral, on mutual information), spectral, kmeans or gmm.")
@@ -85,7 +86,7 @@ class Settings:
     pilot: str = option("probe", "What is clustered: a small probe model, or the whole model.")
     bounded: bool = option(True, "Bound each site's influence on a round.")
     beta: float = option(1.0, "The coordinator's step size.")
-    momentum: float = option(0.0, "The coordinator's momentum.")
+    momentum: float = option(0.7, "The coordinator's momentum.")
     proximal: float = option(0.01, "fedprox: the pull towards the global model, mu.")
     passes: int = option(1, "Local passes in each round.")
     prior: bool = option(True, "tide: start from the shipped prior, and lean back on it.")

@@ -19,14 +19,20 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class TrainingFiles:
     radio: Path | None = option(None, "A radio scenario in JSON: adds airtime to the ledger.")
+    holidays: Path | None = option(None, "A file that lists your own holidays, one date a row.")
     locations: Path | None = option(None, "fedda: a table of site, lon, lat, or a GeoJSON grid.")
 
     def keywords(self) -> dict[str, Any]:
         """The files' contents, as keywords of `Forecaster`."""
+        from celltide.data.holidays import read_holidays
         from celltide.data.locations import read_locations
         from celltide.radio import load_scenario
 
-        readers: dict[str, Any] = {"radio": load_scenario, "locations": read_locations}
+        readers: dict[str, Any] = {
+            "radio": load_scenario,
+            "holidays": read_holidays,
+            "locations": read_locations,
+        }
         return {name: readers[name](path) for name, path in vars(self).items() if path}
 
 

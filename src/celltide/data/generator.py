@@ -88,7 +88,7 @@ def _week(draw: _Draws, kind: str | None) -> Array:
             (draw.uniform(7, 24), draw.spread(0.15, 2) * draw.chance(odds))
             for odds in (1, 0.8, 0.5, 0.3)
         ]
-        weekend = np.where(draw.chance(0.35), -draw.spread(0.1, 1.6), draw.normal() * 0.1)
+        weekend = np.where(draw.chance(0.3), -draw.spread(0.1, 1.6), draw.normal() * 0.13 + 0.04)
         weekly = draw.spread(0.15, 1.3)
     else:
         hours, heights, change = KINDS[kind]
@@ -101,7 +101,7 @@ def _week(draw: _Draws, kind: str | None) -> Array:
     widths = [draw.spread(narrowest, widest) for _ in peaks]
     night = draw.spread(0.01, 0.7) if kind is None else draw.spread(0.06, 0.25)
     trough, length, edge = draw.uniform(3, 4.8), draw.uniform(1.8, 4.2), draw.uniform(1, 2.5)
-    rough = _wiggle(draw, clock, 11) * draw.spread(0.01, 0.12)
+    rough = _wiggle(draw, clock, 11) * draw.spread(0.005, 0.12)
     late, rest_wiggle = weekly * draw.uniform(0, 1.6), _wiggle(draw, clock, 4) * weekly * 0.12
     rest_peaks = [np.exp(weekly * draw.normal() * 0.4 + weekend) for _ in peaks]
     saturday, own = draw.uniform(0.3, 1.1), draw.spread(0.005, 0.1) * weekly
@@ -140,48 +140,73 @@ def _pattern(draw: _Draws, kind: str | None, holidays: NDArray[np.bool_]) -> Arr
     return flat[:, left] * (1 - share) + flat[:, left + 1] * share
 
 
-def _level(draw: _Draws, unrest: Array) -> Array:
+def _level(draw: _Draws, unrest: Array, seasonal: bool) -> Array:
     """The log of each cell's level: wandering, growth, steps, and seasons that come and go."""
     n, time = draw.days + 1, draw.hours.astype(np.float32) / 24
-    level: Array = draw.smooth(draw.heavy(n), draw.spread(0.4, 4)) * draw.spread(0.01, 0.1) * unrest
-    level += draw.smooth(draw.heavy(n), draw.spread(8, 80)) * draw.spread(0.02, 0.25) * unrest
-    slope = draw.smooth(draw.heavy(n), draw.spread(1.5, 12)) * draw.spread(0.002, 0.04) * unrest
+    swell = np.exp(draw.smooth(draw.normal(n), draw.spread(4, 20)) * draw.uniform(0, 0.7)) * unrest
+    level = draw.smooth(draw.heavy(n) * swell, draw.spread(0.4, 3)) * draw.spread(0.005, 0.05)
+    level += draw.smooth(draw.heavy(n) * swell, draw.spread(10, 100)) * draw.spread(0.02, 0.2)
+    slope = draw.smooth(draw.heavy(n) * swell, draw.spread(2, 12)) * draw.spread(0.001, 0.035)
     slope = slope * draw.chance(0.5) + draw.normal() * 0.002
     level += draw.smooth(slope, np.full((draw.cells, 1), 30.0)) * np.sqrt(15)
     level = draw.daily(level)
-    for _ in range(3):
-        when, size = draw.uniform(0, draw.days), draw.normal() * draw.spread(0.1, 0.6) * unrest
-        ramp = np.where(draw.chance(0.5), 0.01, draw.spread(1, 8))
-        back = when + ramp + np.where(draw.chance(0.5), draw.spread(1, 20), np.inf)
+    weather = draw.heavy(n) * swell * draw.spread(0.012, 0.09)  # lasts from one dawn to the next
+    level += weather[:, (draw.hours + 19.5).astype(int) // 24]
+    for _ in range(4):
+        when, size = draw.uniform(0, draw.days), (draw.normal() + 0.4) * draw.spread(0.1, 0.6)
+        ramp = np.where(draw.chance(0.4), 0.01, draw.spread(1, 10))
+        back = when + ramp + np.where(draw.chance(0.5), draw.spread(2, 30), np.inf)
         shape = np.clip((time - when) / ramp, 0, 1) - np.clip((time - back) / ramp, 0, 1)
-        level += shape * np.clip(size, -2, 2) * draw.chance(draw.days / 280)
-    return level
+        level += shape * np.clip(size * unrest, -2, 2) * draw.chance(draw.days / 250)
+    if seasonal:  # resorts, campuses and new cells fill up over days, and empty again more slowly
+        when, rise = draw.uniform(0, 30), draw.spread(3, 10)
+        since = (time + when) % (cycle := rise * draw.uniform(3, 6))
+        season = np.minimum(since / rise, 1) * np.minimum((cycle - since) / (cycle - 1.5 * rise), 1)
+        level += season * draw.spread(0.4, 2) * draw.chance(0.2)
+    return 4 * np.tanh(level / 4)
 
 
-def _drift(draw: _Draws, size: Array) -> Array:
-    """The log of changes to the daily shape, each of which lasts some days."""
-    clock, drift = draw.hours.astype(np.float32), np.zeros((), np.float32)
-    for lasts, strength in (((0.5, 4), (0.15, 0.9)), ((5, 60), (0.15, 1.1))):
-        days, each = draw.spread(*lasts), size * draw.spread(*strength) * 0.5
-        for k in (1, 2, 3, 5):
-            for wave in (np.cos, np.sin):
-                amount = draw.smooth(draw.normal(draw.days + 1), days) * each / k**0.6
-                drift = drift + draw.daily(amount) * wave(clock * (k * np.pi / 12))
-    return drift
+def _drift(draw: _Draws, size: Array, pattern: Array) -> Array:
+    """The log of changes to the daily shape: habits at some hour, and how quiet the nights are."""
+    n, per_day = draw.days + 1, round(24 / draw.step)
+    clock = draw.hours[:per_day].astype(np.float32)
+    hours = draw.uniform(0, 3) + np.arange(0, 24, 3) + draw.normal(8) * 0.7
+    habits = _peak(
+        clock, hours[..., None], (draw.spread(0.8, 2.5) * np.exp(draw.normal(8) * 0.3))[..., None]
+    )
+    habits -= habits.mean(axis=2, keepdims=True) * draw.uniform(0.3, 1)[..., None]
+    amounts = np.zeros((draw.cells, n, 9), np.float32)
+    for lasts, strength in (((0.5, 3), (0.15, 0.8)), ((6, 60), (0.25, 1.4))):
+        days, each = draw.spread(*lasts), size * draw.spread(*strength)
+        for part in range(9):
+            amounts[..., part] += draw.smooth(draw.heavy(n), days) * each
+    today, tomorrow = (
+        (amounts[:, i : i + n - 1, :8] @ habits).reshape(draw.cells, -1) for i in (0, 1)
+    )
+    share = (draw.hours / 24 - draw.day).astype(np.float32)
+    quiet = np.maximum(-np.log(pattern), 0) * draw.uniform(0, 0.6)
+    return today * (1 - share) + tomorrow * share + quiet * draw.daily(amounts[..., 8])
 
 
 def _noise(draw: _Draws, size: Array, pattern: Array) -> Array:
-    """The log of the noise: fast, hourly and slow, and relatively larger where load is low."""
+    """A factor of fast, hourly and slow noise, relatively larger where load is low.
+
+    Quiet cells sum many users, so their noise is also smoother. Its skew runs from a normal's to
+    a log-normal's.
+    """
     n = len(draw.hours)
-    fast = draw.heavy(n) * draw.spread(0.35, 1.2) * draw.step ** -draw.uniform(0, 0.35)
-    hourly = draw.smooth(draw.heavy(n), draw.spread(0.6, 4) / draw.step) * draw.spread(0.3, 1.2)
-    slow = draw.smooth(draw.heavy(n), draw.spread(4, 30) / draw.step) * draw.spread(0.08, 0.8)
-    mood = draw.smooth(draw.normal(draw.days + 1), draw.spread(1, 20)) * draw.uniform(0, 0.3)
+    fast = draw.heavy(n) * draw.spread(0.15, 1.6) * size**0.3 * draw.step ** -draw.uniform(0, 0.4)
+    hourly = draw.smooth(draw.heavy(n), draw.spread(0.5, 4) / draw.step) * draw.spread(0.4, 1.3)
+    slow = draw.smooth(draw.heavy(n), draw.spread(3, 16) / draw.step) * draw.spread(0.06, 0.7)
+    inertia = draw.spread(0.15, 1.5) / draw.step
+    keep = np.exp(-1 / inertia)
+    lasting = draw.smooth(hourly + slow, inertia) * ((1 - keep) / (1 + keep)) ** 0.35
+    mood = draw.smooth(draw.normal(draw.days + 1), draw.spread(1, 20)) * draw.uniform(0, 0.25)
     by_hour = _wiggle(draw, draw.hours.astype(np.float32) % 24, 3) * draw.uniform(0, 0.2)
-    size = size * np.exp(draw.daily(mood) + by_hour) * pattern ** -draw.uniform(-0.05, 0.45)
-    noise = np.minimum(size, 1.2) * (fast + hourly + slow)
-    skew = draw.uniform(-0.25, 0.25)
-    return np.clip(noise + skew * (np.sqrt(1 + noise**2) - 1), -6, 3.5)
+    size = size * np.exp(draw.daily(mood) + by_hour) * pattern ** -draw.uniform(0, 0.5)
+    noise = np.clip(np.minimum(size, 1.4) * (fast + lasting), -8, 5)
+    power = draw.uniform(0.05, 0.9)  # of the right tail; the left one always flattens towards 0
+    return np.where(noise > 0, (1 + power * np.abs(noise)) ** (1 / power), np.exp(noise))
 
 
 def _bursts(draw: _Draws, size: Array, pattern: Array) -> Array:
@@ -215,12 +240,19 @@ def traffic(
     periods = days * DAY // period
     draw = _Draws(rng, cells, np.arange(periods * parts) * (period / parts / HOUR))
     pattern = _pattern(draw, kind, np.zeros(draw.days, bool) if holidays is None else holidays)
-    size = draw.spread(0.03, 0.6) if kind is None else draw.spread(0.05, 0.15)
+    size = draw.spread(0.03, 0.8) if kind is None else draw.spread(0.05, 0.15)
     unrest = draw.spread(0.4, 2.5) * (size / 0.15) ** 0.3 * (1 if kind is None else 0.4)
-    level = _level(draw, unrest) * (pattern / pattern.max(axis=1, keepdims=True)) ** (
+    if kind is None:  # resorts, campuses, new cells
+        unrest *= np.where(draw.chance(0.15), draw.spread(2, 6), 1).astype(np.float32)
+    level = _level(draw, unrest, kind is None) * (pattern / pattern.max(axis=1, keepdims=True)) ** (
         draw.uniform(0, 0.4) * draw.chance(0.5)
     )
-    load = pattern * np.exp(level + _drift(draw, size**0.7 * 0.4) + _noise(draw, size, pattern))
+    drift = 0.38 * size**0.7 * unrest**0.5
+    load = (
+        pattern
+        * _noise(draw, size, pattern)
+        * np.exp(level + np.clip(_drift(draw, drift, pattern), -3, 3))
+    )
     load += _bursts(draw, size, pattern) * np.exp(level)
     return load.reshape(cells, periods, parts).mean(axis=2, dtype=np.float32)
 

@@ -1,11 +1,25 @@
 """Public holidays, as days since 1970."""
 
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from celltide.errors import CelltideError
+
+
+def read_holidays(path: Path) -> tuple[str, ...]:
+    """The dates in a table's only column of dates, or in the one called date."""
+    from celltide.data.side_tables import read_side_table
+    from celltide.data.times import look_like_times
+
+    table = read_side_table(path, ("date", "ds"))
+    named = table.find("date", "ds")
+    dated = [named] if named else [text.name for text in table.text if look_like_times(text).any()]
+    if len(dated) != 1:
+        raise CelltideError(f"{path} must have one column of dates, or a column called date")
+    return tuple(table.times(dated[0]).drop_nulls().dt.date().cast(str))
 
 
 @lru_cache(maxsize=16)

@@ -76,7 +76,7 @@ def _unsealed(message: bytes, head: struct.Struct) -> tuple[tuple[int, ...], byt
 def pack_request(request: Request, accepted: int = -1) -> bytes:
     """`accepted` is the last round from which this site's update was used."""
     header = vars(request) | {
-        "settings": request.settings.as_dict(),
+        "settings": {k: v for k, v in vars(request.settings).items() if v != getattr(Settings, k)},
         "period": request.period.total_seconds(),
         "weights": [len(payload) for payload in request.weights],
     }

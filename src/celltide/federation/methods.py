@@ -15,7 +15,7 @@ from celltide.models.history import Floats, History
 from celltide.models.lags import Window
 from celltide.models.lstm.network import DualLSTM
 from celltide.models.probe import probe
-from celltide.models.tide.model import Tide
+from celltide.models.tide.model import Tide, prior
 from celltide.models.windowed import Windowed
 from celltide.settings import Settings
 
@@ -56,6 +56,11 @@ class Method:
         own = settings.method in ("svr", "last-value", "seasonal-naive")
         return settings.method if own else settings.architecture
 
+    @property
+    def base(self) -> Params:
+        """Weights that the architecture holds fixed, beside those that it trains."""
+        return self.architecture.base if isinstance(self.architecture, Tide) else {}
+
     @cached_property
     def initial(self) -> Params:
         return self.architecture.initial(self.settings.seed)
@@ -73,7 +78,7 @@ class Method:
         return make_codec(self.settings.codec, self.settings.rate, self.layout.shapes.values())
 
 
-def _architecture(settings: Settings) -> Architecture:
+def _architecture(settings: Settings, base: Params | None) -> Architecture:
     proximal = settings.proximal if settings.method == "fedprox" else 0.0
     window = Window(settings.adjacent, settings.periodic, settings.cycle)
     if settings.method == "last-value":
@@ -85,11 +90,14 @@ def _architecture(settings: Settings) -> Architecture:
     if settings.architecture == "dual-lstm":
         lstm = DualLSTM(settings.adjacent, settings.passes, settings.dropout, proximal)
         return Windowed(lstm, window)
-    return Tide(settings.prior, settings.passes, proximal)
+    return Tide((base or prior()) if settings.prior else {}, settings.passes, proximal)
 
 
-def method_of(settings: Settings, **parts: Any) -> Method:
-    """The method that `settings` name, with any of its fields replaced by `parts`."""
+def method_of(settings: Settings, base: Params | None = None, **parts: Any) -> Method:
+    """The method that `settings` name, with any of its fields replaced by `parts`.
+
+    A saved model passes the `base` that it was trained on, since the shipped prior may change.
+    """
     fedmic = {
         "aggregator": hierarchical,
         "clusterer": cluster,
@@ -116,4 +124,6 @@ def method_of(settings: Settings, **parts: Any) -> Method:
         "last-value": {"most_rounds": 0},
         "seasonal-naive": {"most_rounds": 0},
     }
-    return replace(Method(settings, _architecture(settings), **methods[settings.method]), **parts)
+    return replace(
+        Method(settings, _architecture(settings, base), **methods[settings.method]), **parts
+    )

@@ -5,21 +5,26 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 import optax
 
 from celltide.models.architecture import Params
 
-Loss = Callable[[Any, Any], jax.Array]
+Loss = Callable[..., jax.Array]
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _descend(
-    loss: Loss, optimiser: optax.GradientTransformation, start: Any, batches: Any, proximal: float
+    loss: Loss,
+    optimiser: optax.GradientTransformation,
+    start: Any,
+    batches: Any,
+    proximal: float,
+    *fixed: Any,
 ) -> Any:
     def step(carry: tuple[Any, Any], batch: Any) -> tuple[tuple[Any, Any], None]:
         params, state = carry
-        gradient = jax.grad(loss)(params, batch)
+        gradient = jax.grad(loss)(params, batch, *fixed)
         gradient = jax.tree.map(lambda g, p, s: g + proximal * (p - s), gradient, params, start)
         change, state = optimiser.update(gradient, state, params)
         return (optax.apply_updates(params, change), state), None
@@ -33,9 +38,11 @@ def descend(
     params: Params,
     batches: Any,
     proximal: float = 0.0,
+    *fixed: Any,
 ) -> Params:
     """Take one step for each entry along the first axis of `batches`, from a fresh optimiser.
 
-    `proximal` is FedProx's μ. The loop compiles once for each loss, optimiser and batch shape.
+    `proximal` is FedProx's μ, and `fixed` are further arguments of `loss`. The loop compiles once
+    for each loss, optimiser and batch shape.
     """
-    return jax.device_get(_descend(loss, optimiser, params, batches, jnp.float32(proximal)))
+    return jax.device_get(_descend(loss, optimiser, params, batches, np.float32(proximal), *fixed))

@@ -51,6 +51,7 @@ def save_model(model: Model, folder: Path, custom: list[str], keep_previous: boo
     """Write `model`. With `keep_previous`, the one that it replaces can be restored."""
     facts, arrays = store.split_state(model.state)
     arrays = store.prefixed("state", arrays) | store.prefixed("kept", model.kept)
+    arrays |= store.prefixed("base", model.method.base)
     arrays["cells/member"] = model.member
     for i, params in enumerate(model.members):
         arrays |= store.prefixed(f"member{i}", params)
@@ -107,7 +108,7 @@ def load_model(folder: Path, parts: dict[str, Any], name: str = CURRENT) -> Mode
         )
     groups = store.grouped(arrays)
     return Model(
-        method_of(Settings(**body["settings"]), **parts),
+        method_of(Settings(**body["settings"]), groups.get("base"), **parts),
         store.join_state(body["state"], groups["state"]),
         [groups.get(f"member{i}", {}) for i in range(body["members"])],
         pl.Series(body["cells"], dtype=pl.String),

@@ -102,7 +102,7 @@ class Model:
                 kept[name][cells] = rows
 
         _in_pieces("Calibrating", member, CALIBRATION_CELLS, calibrate, progress)
-        until = panel.grid.times([panel.periods - 1])[0].isoformat(" ")
+        until = last_period(panel)
         return cls(method, state, members, panel.ids.cast(pl.String), member, kept, until=until)
 
     def check_period(self, panel: Panel) -> None:
@@ -154,11 +154,13 @@ class Model:
         state, ledger = self.state, self.state.ledger
         totals = ["uplink_bytes", "downlink_bytes"]
         totals += [key for key in ("airtime_s", "latency_s") if ledger and key in ledger[0]]
+        trained = max(sum(array.size for array in member.values()) for member in self.members)
         validated = next((r for r in reversed(ledger) if r["stage"] == "validate"), {})
         return {
             "method": self.method.settings.method,
             "architecture": self.method.model_name,
-            "parameters": max(sum(a.size for a in member.values()) for member in self.members),
+            "parameters": sum(array.size for array in self.method.base.values()) or trained,
+            "trained_parameters": trained,
             "rounds": state.trained,
             "clusters": len(np.unique(state.clusters[state.clusters >= 0])),
             **{key: sum(record.get(key, 0) for record in ledger) for key in totals},
@@ -168,6 +170,10 @@ class Model:
             "trust": state.trust,
             "trained_until": self.until,
         }
+
+
+def last_period(panel: Panel) -> str:
+    return panel.grid.times([panel.periods - 1])[0].isoformat(" ")
 
 
 def history_for(method: Method, panel: Panel) -> History:

@@ -49,7 +49,7 @@ def train(
 ) -> Model:
     """Run from `state`, or with `resume` from `checkpoint` if there is one, to a model."""
     method, data = runner.method, fingerprint(panel)
-    about = method.settings.as_dict() | {"data": data}
+    about = method.settings.as_dict() | {"data": data, "prior": store.digest(None, method.base)}
     if checkpoint and resume and checkpoint.exists():
         state = _resumed(checkpoint, about, runner)
     due = 0.0

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from celltide.models.architecture import Query
-from celltide.models.history import Floats, History, Ints
+from celltide.models.history import Floats, History
 from celltide.models.tide.features import inputs
-from celltide.models.tide.network import knots, pinball
+from celltide.models.tide.network import head, pinball, trunk
 
 
 class Examples(NamedTuple):
@@ -35,15 +35,12 @@ def draw_leads(rng: np.random.Generator, history: History, rows: int, count: int
     return leads.astype(int)
 
 
-def examples(history: History, query: Query, stops: Ints | None = None) -> Examples:
-    """With `stops`, each row's truth counts as unknown from that position on."""
+def examples(history: History, query: Query) -> Examples:
     given = inputs(history, query)
     positions = query.ends[:, None] + query.leads
     last = history.values.shape[1] - 1
     truth = history.values[query.cells[:, None], np.minimum(positions, last)]
     known = (positions <= last) & ~np.isnan(truth) & (given.scale > 0)
-    if stops is not None:
-        known &= positions < stops[:, None]
     truth = np.divide(truth - given.centre, given.scale, out=np.zeros(truth.shape), where=known)
     truth = np.clip(truth, -100, 100).astype(np.float32)
     return Examples(given.origin, given.target, given.offsets, truth, given.weight * known)
@@ -57,5 +54,5 @@ def losses(xp: Any, forecast: Any, batch: Examples) -> Any:
 def loss(params: Any, batch: Examples) -> Any:
     import jax.numpy as jnp
 
-    forecast = knots(jnp, params, batch.origin, batch.target, batch.offsets)
-    return losses(jnp, forecast, batch).mean()
+    hidden = trunk(jnp, params, batch.origin, batch.target)
+    return losses(jnp, head(jnp, params, hidden, batch.offsets), batch).mean()

@@ -16,6 +16,7 @@ from celltide.models.tide.past import (
     slots_per_day,
 )
 
+DAWN = 4.5 / 24  # where one day of traffic ends and the next begins
 LONGEST_LEAD_DAYS = 14  # further leads are told to the network as this one
 
 
@@ -161,31 +162,64 @@ def inputs(history: History, query: Query) -> Inputs:
     daily = (runs["residual"][:, -4 * slots :].reshape(-1, 4, slots)).mean(axis=2)
     growth = (daily[:, 3:] - daily[:, 2:3]) / (expected[:, 5:6] + floor + np.abs(daily[:, 2:3]))
 
-    # Periodic: other profiles, and residuals at the target's time on earlier days.
+    # The same against yesterday, which follows a lasting change sooner than a profile does.
+    both = runs["seen"][:, slots:] * runs["seen"][:, :-slots]
+    before = (load[:, :-slots] * both) @ windows[slots:, 2:6]
+    pairs = both @ windows[slots:, 2:6]
+    rise = ((load[:, slots:] * both) @ windows[slots:, 2:6] - before) / (
+        before + floor * (pairs + 1)
+    )
     smoothed = (runs["residual"].reshape(-1, slots) @ wide).reshape(load.shape)
+    yesterday = np.maximum(centre + at.earlier(smoothed, 1, 1), 0) + floor
+
+    # A holiday that nobody announced: how far the last hours went towards the other kind of day.
+    other = runs["other"]
+    towards = (
+        (runs["calm"] * other) @ windows[:, 3:6] / (other**2 @ windows[:, 3:6] + 4 * typical**2)
+    )
+    other_kind = (
+        at.table(np.where(np.arange(7)[:, None] < SATURDAY, kind[:, 6:], kind[:, :1])) - centre
+    )
+
+    # Periodic: other profiles, apart from their level, and residuals at this time on earlier days.
+    level = tables["usual"].mean(axis=1, keepdims=True)
+
+    def level_of(table: Floats) -> Floats:
+        return table.mean(axis=1, keepdims=True) + floor
+
+    def shape_of(table: Floats) -> Floats:
+        return (table + floor) * ((level + floor) / level_of(table)) - floor - tables["usual"]
+
+    long, fast, median = (shape_of(tables[name]) for name in ("long", "fast", "week1"))
     offsets = [
+        usual - centre,
+        *(at.table(shape) for shape in (long, long @ near, fast, fast @ near, median)),
         *(
-            at.table(tables[name]) - centre
-            for name in ("usual", "long", "plain", "fast", "week0", "week1", "week2")
+            (level_of(tables[name]) / (level + floor) - 1) * (centre + floor)
+            for name in ("long", "fast", "week1")
         ),
-        *(at.table(tables[f"rank{i}"]) - usual for i in range(5)),
+        *(at.table(tables[name]) - usual for name in ("plain", "week0", "week2")),
+        *(at.table(tables[f"rank{i}"] - tables["rank2"]) for i in (0, 1, 3, 4)),
+        at.table(shape_of(tables["rank2"])),
         at.table(tables["rank2"] @ near - tables["usual"] @ near),
         at.table(tables["days_residual"]),
         at.table(tables["days_residual"] @ wide),
         at.table(kind @ wide) - at.table(tables["usual"] @ wide),
-        at.table(kind @ near) - centre,
+        at.table(tables["usual"] @ near) - usual,
         at.table(np.roll(kind, 1, axis=2) - np.roll(kind, -1, axis=2)) / 2,
         at.table(extra),
         at.table(extra @ wide),
         at.table(extra @ blur(slots, 6.0)),
-        *(at.earlier(runs["residual"], *lag) for lag in ((1, 1), (1, 2), (7, 1), (7, 2))),
-        *(at.earlier(smoothed, *lag) for lag in ((1, 1), (1, 2), (7, 1))),
+        other_kind,
+        *(at.earlier(runs["residual"], *lag) for lag in ((1, 1), (1, 2), (7, 1))),
+        *(at.earlier(smoothed, *lag) for lag in ((1, 1), (1, 2), (7, 1), (7, 2))),
         (at.earlier(load, 1, 1) - centre * at.earlier(runs["seen"], 1, 1)),
         *(residual[:, i, None] for i in (0, 1, 3, 5)),
         *(share[:, i, None] * (centre + floor) for i in (0, 2, 3, 4, 5, 6, 7, 8, 9)),
+        *(rise[:, i, None] * yesterday for i in (0, 2, 3)),
         growth * (centre + floor),
         load[:, -1:] - centre,
-        tables["usual"].mean(axis=1, keepdims=True) - centre,
+        level - centre,
         step,
         since_yesterday,
         *detail,
@@ -196,7 +230,6 @@ def inputs(history: History, query: Query) -> Inputs:
     day, turn = np.floor(when).astype(int), (when % 1 * 2 * np.pi).astype(np.float32)
     weekday = history.weekday(day)
     last_rest = history.weekday(past.day)[:, None] >= SATURDAY
-    level = tables["usual"].mean(axis=1, keepdims=True)
     context = [
         np.log(lead_days * 24) / 2 - 1,
         np.exp(-lead_days * 12),
@@ -207,7 +240,7 @@ def inputs(history: History, query: Query) -> Inputs:
         *(weekday == d for d in (0, 4, 5, 6)),
         history.is_holiday(day),
         (weekday >= SATURDAY) != last_rest,
-        day == past.day[:, None],
+        np.floor(when - DAWN) == np.floor(history.days(ends) - DAWN)[:, None],
         np.log(scale / typical),
         np.log(new_size / size),
         np.log(mean_size("size", blur(slots, 0.1)) / size),
@@ -228,6 +261,8 @@ def inputs(history: History, query: Query) -> Inputs:
         [
             np.arcsinh(calm / typical),
             np.arcsinh(2 * share),
+            np.arcsinh(3 * rise),
+            np.arcsinh(2 * towards),
             _log(recent_size[:, [1, 3, 5, 6, 8]] / typical) / 2,
             np.arcsinh(runs["residual"][:, -3:-1] / typical),
             np.arcsinh(daily / typical),

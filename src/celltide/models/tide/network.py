@@ -10,7 +10,7 @@ KNOTS = np.array(
     [0.005, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.995],
     np.float32,
 )
-WIDTH, GATES, BLOCKS = 72, 72, 2
+WIDTH, GATES, BLOCKS = 64, 64, 2
 
 # Row k adds the k-th gap to every knot on its far side from the median, so knots never cross.
 _LOGITS = np.log(KNOTS / (1 - KNOTS))
@@ -32,8 +32,8 @@ def random_weights(seed: int, origin: int, target: int, offsets: int) -> Params:
         "bias": np.zeros(WIDTH, np.float32),
         "mix": dense(WIDTH, offsets, 0.02),
         "mix_bias": np.zeros(offsets, np.float32),
-        "spread": dense(WIDTH, len(KNOTS), 0.02),
-        "spread_bias": np.zeros(len(KNOTS), np.float32),
+        "spread": dense(WIDTH, len(KNOTS) - 1, 0.02),
+        "spread_bias": np.zeros(len(KNOTS) - 1, np.float32),
     }
     for block in range(BLOCKS):
         params[f"gate{block}"] = dense(WIDTH, GATES, 1)
@@ -43,8 +43,8 @@ def random_weights(seed: int, origin: int, target: int, offsets: int) -> Params:
     return params
 
 
-def knots(xp: Any, params: Any, origin: Any, target: Any, offsets: Any) -> Any:
-    """The `KNOTS` quantiles of each (row, lead), in units of the scale. `xp` is NumPy or JAX."""
+def trunk(xp: Any, params: Any, origin: Any, target: Any) -> Any:
+    """The hidden state of each (row, lead). `xp` is NumPy or JAX."""
     rows, leads, _ = target.shape
     shared = origin @ params["origin"] + params["bias"]
     hidden = (target.reshape(rows * leads, -1) @ params["target"]).reshape(rows, leads, -1)
@@ -53,11 +53,38 @@ def knots(xp: Any, params: Any, origin: Any, target: Any, offsets: Any) -> Any:
         gate = xp.maximum(hidden @ params[f"gate{block}"] + params[f"gate{block}_bias"], 0)
         value = xp.tanh(hidden @ params[f"value{block}"])
         hidden = hidden + (gate * value) @ params[f"out{block}"]
+    return hidden.reshape(rows, leads, -1)
+
+
+def head(xp: Any, params: Any, hidden: Any, offsets: Any) -> Any:
+    """The `KNOTS` quantiles of each (row, lead), in units of the scale.
+
+    The median is a mix of the offsets, and nothing else: a head that could shift it outright would
+    learn the network's passing good and bad days.
+    """
+    rows, leads, _ = hidden.shape
+    hidden, offsets = hidden.reshape(rows * leads, -1), offsets.reshape(rows * leads, -1)
     mix = xp.tanh(0.25 * (hidden @ params["mix"] + params["mix_bias"]))
-    spread = hidden @ params["spread"] + params["spread_bias"]
-    median = xp.einsum("nk,nk->n", mix, offsets.reshape(rows * leads, -1))[:, None] + spread[:, :1]
-    gaps = xp.exp(xp.clip(0.5 * spread[:, 1:], -8, 5))
-    return (median + gaps @ _LADDER).reshape(rows, leads, -1)
+    gaps = xp.exp(xp.clip(0.5 * (hidden @ params["spread"] + params["spread_bias"]), -8, 5))
+    return (xp.einsum("nk,nk->n", mix, offsets)[:, None] + gaps @ _LADDER).reshape(rows, leads, -1)
+
+
+def blank_adapter(base: Params) -> Params:
+    """An adapter that changes nothing. Its last row stands for the head's biases."""
+    shapes = {name: (len(base[name]) + 1, base[name].shape[1]) for name in ("mix", "spread")}
+    return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+
+
+def adapted(base: Any, adapter: Any) -> Any:
+    """The head of `base` plus `adapter`, which is written in the whitening bases of `base`."""
+    mix = base["hidden_basis"] @ adapter["mix"] @ base["offset_basis"].T
+    spread = base["hidden_basis"] @ adapter["spread"]
+    return {
+        "mix": base["mix"] + mix[:-1],
+        "mix_bias": base["mix_bias"] + mix[-1],
+        "spread": base["spread"] + spread[:-1],
+        "spread_bias": base["spread_bias"] + spread[-1],
+    }
 
 
 def pinball(xp: Any, forecast: Any, truth: Any) -> Any:

@@ -56,11 +56,10 @@ def blur(slots: int, hours: float) -> Floats:
 
 
 def _rescaled(window: Floats) -> tuple[Floats, Floats, Floats]:
-    low = np.fmin.reduce(window, axis=1, keepdims=True)
+    """In float64, so that the data's unit leaves no trace in the float32 result."""
+    low = np.fmin.reduce(window, axis=1, keepdims=True).astype(np.float64)
     span = np.fmax.reduce(window, axis=1, keepdims=True) - low
-    window -= low
-    window /= np.where(span > 0, span, 1)
-    return window.astype(np.float32, copy=False), low, span
+    return ((window - low) / np.where(span > 0, span, 1)).astype(np.float32), low, span
 
 
 def _slot_means(raw: Floats, edges: Ints) -> Floats:
@@ -153,7 +152,7 @@ def look_back(history: History, cells: Ints, ends: Ints) -> Past:
         return np.einsum("nds,nds->nd", a, b) @ weekly_weights
 
     def agreement(a: Floats, b: Floats) -> Floats:
-        return dot(a, b) / np.sqrt(dot(a, a) * dot(b, b) + 1e-12)
+        return dot(a, b) / np.sqrt(dot(a, a) * dot(b, b) + 1e-9)
 
     usual_residual, wide = (calm - usual_fit) * seen, blur(slots, 2.0)
     jagged = (usual_fit - usual_fit @ near) * seen
@@ -193,6 +192,7 @@ def look_back(history: History, cells: Ints, ends: Ints) -> Past:
     }
     length = RECENT_DAYS * slots
     last = (np.arange(rows) * DAYS * slots + total + slot)[:, None] + np.arange(-length, 0)
-    runs = {"seen": seen, "load": load, "residual": residual, "calm": calm_residual}
+    other = (np.where(weekday[..., None] < SATURDAY, kind[:, 6:], kind[:, :1]) - kind[each]) * seen
+    runs = {"seen": seen, "other": other, "load": load, "residual": residual, "calm": calm_residual}
     runs = {name: run.take(last) for name, run in runs.items()}
     return Past(low, span, raw, slot, day, tables, by_weekday, runs, skills, count)

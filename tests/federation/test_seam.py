@@ -1,0 +1,197 @@
+"""The two steps, driven by hand with real bytes."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from celltide import CelltideError, Forecaster
+from celltide.data.generator import generate
+from celltide.errors import DamagedMessageError
+from celltide.federation.aggregation import Updates, bound, hierarchical
+from celltide.federation.coordinator import coordinator_step, requests
+from celltide.federation.local import LocalRunner, local_sites
+from celltide.federation.messages import Upload, pack_upload, unpack_request, unpack_upload
+from celltide.federation.methods import method_of
+from celltide.federation.rounds import NoQuorumError, rounds
+from celltide.federation.site import SiteState, site_step
+from celltide.federation.state import begin
+from celltide.radio import Scenario
+from celltide.settings import Faults, Settings
+
+PANEL = generate(10, 14)
+
+
+def federation(**options):
+    method = method_of(Settings.of(**{"method": "fedavg", "rounds": 3} | options))
+    runner = LocalRunner(method, local_sites(method, PANEL))
+    return method, runner, begin(method, tuple(runner.sites), PANEL.grid.period)
+
+
+@pytest.fixture(scope="module")
+def first_round():
+    method, runner, state = federation()
+    asked = requests(method, state)
+    return method, state, asked, runner.exchange(asked)
+
+
+def test_the_ledger_counts_the_real_bytes():
+    method, runner, state = federation(method="fedmic")
+    up, down = [], []
+
+    def exchange(asked):
+        uploads = runner.exchange(asked)
+        up.append(sum(map(len, uploads.values())))
+        down.append(sum(map(len, asked.values())))
+        return uploads
+
+    *_, last = rounds(method, state, exchange)
+    assert [r["stage"] for r in last.ledger] == ["pilot", *["train"] * 3, "validate", "done"]
+    assert [r["uplink_bytes"] for r in last.ledger] == up
+    assert [r["downlink_bytes"] for r in last.ledger] == down
+
+
+def test_the_default_codec_saves_bytes_both_ways():
+    default, plain = (Forecaster(**o).fit(PANEL).summary for o in ({}, {"codec": "none"}))
+    assert plain["uplink_bytes"] > 20 * 10 * 4 * plain["trained_parameters"]
+    assert plain["uplink_bytes"] > 100 * default["uplink_bytes"]
+    assert plain["downlink_bytes"] > 8 * default["downlink_bytes"]
+
+
+def test_the_ledger_has_attention_distortion_and_airtime():
+    scenario = Scenario(rates_bps=((1e6,) * 10,) * 10)
+    record = Forecaster(rounds=1, radio=scenario).fit(PANEL).ledger[1]
+    assert sum(record["attention"].values()) == pytest.approx(1, abs=1e-4)
+    assert record["distortion"]["per_device"] > record["distortion"]["total"] > 0
+    assert record["airtime_s"] == pytest.approx(8 * record["uplink_bytes"] / 1e6)
+    assert record["latency_s"] == pytest.approx(8 * max(record["uploads"].values()) / 1e6)
+
+
+def test_the_order_of_arrival_does_not_matter(first_round):
+    method, state, asked, uploads = first_round
+    one, other = (
+        coordinator_step(method, state, asked, u)
+        for u in (uploads, dict(reversed(uploads.items())))
+    )
+    assert one.changes.any() and (one.changes == other.changes).all()
+
+
+def test_sites_hold_the_cells_that_the_site_column_gives_them():
+    frame = PANEL.to_frame().with_columns(region=pl.col("unique_id").str.slice(7))
+    forecaster = Forecaster(rounds=1).fit(frame, site_col="region")
+    assert list(forecaster.ledger[1]["uploads"]) == ["business", "residential", "transit"]
+    assert forecaster.predict()["unique_id"].n_unique() == 10
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda upload: upload[:-9],
+        lambda upload: b"",
+        lambda upload: upload + bytes(1 << 20),
+        lambda upload: upload[:20] + bytes([upload[20] ^ 1]) + upload[21:],
+        lambda upload: pack_upload(Upload(0, b"\xff" * 40)),
+        lambda upload: pack_upload(Upload(7, unpack_upload(upload, 0, 1 << 20)[0])),
+    ],
+)
+def test_a_round_goes_on_without_a_damaged_upload(first_round, damage):
+    method, state, asked, uploads = first_round
+    name = next(iter(uploads))
+    without = coordinator_step(
+        method, state, asked, {k: v for k, v in uploads.items() if k != name}
+    )
+    damaged = coordinator_step(method, state, asked, uploads | {name: damage(uploads[name])})
+    assert list(damaged.ledger[0]["rejected"]) == [name]
+    assert damaged.trained == 1 and (damaged.changes == without.changes).all()
+
+
+@given(st.binary(max_size=60))
+def test_arbitrary_bytes_are_no_request(message):
+    with pytest.raises(DamagedMessageError):
+        unpack_request(message)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e6, -3e38])
+@pytest.mark.parametrize("name", ["fedmic", "fedavg", "fedatt"])
+def test_no_site_can_take_over(name, value):
+    method, runner, state = federation(method=name, codec="none", rounds=2)
+    wild = np.full(method.layout.size, value, "<f4").tobytes()
+
+    def exchange(asked):
+        site, uploads = next(iter(asked)), runner.exchange(asked)
+        request = unpack_request(asked[site])[0]
+        return uploads | {site: pack_upload(Upload(request.round, wild, [-1, -1]))}
+
+    *_, attacked = rounds(method, state, exchange)
+    *_, honest = rounds(method, state, federation(method=name, codec="none")[1].exchange)
+    assert np.linalg.norm(attacked.changes - honest.changes) < np.linalg.norm(honest.changes)
+
+
+def test_bounding_shortens_to_the_median_length():
+    bounded = bound(np.array([[3, 4], [0, 1], [600, 800]], np.float32))
+    np.testing.assert_allclose(bounded, [[3, 4], [0, 1], [3, 4]])
+
+
+def test_a_site_gains_nothing_by_forming_its_own_cluster():
+    changes = np.eye(10, dtype=np.float32)
+    updates = Updates(changes, np.array([1] + [0] * 9), [slice(0, 10)], bounded=True)
+    np.testing.assert_allclose(hierarchical(updates).shares, 0.1)
+    assert hierarchical(replace(updates, bounded=False)).shares[0] > 0.5
+
+
+def test_error_feedback_forgets_an_upload_that_was_lost():
+    method, runner, state = federation(feedback=True)
+    site = next(iter(runner.sites.values()))
+    asked = requests(method, state)
+    uploads = runner.exchange(asked)
+    for arrived in (True, False):
+        kept = {name: upload for name, upload in uploads.items() if arrived or name != site.name}
+        message = requests(method, coordinator_step(method, state, asked, kept))[site.name]
+        remembering, fresh = (
+            site_step(method, site, message, s)[0] for s in (runner.states[site.name], SiteState())
+        )
+        assert (remembering == fresh) != arrived
+
+
+def test_a_site_answers_a_repeated_request_alike():
+    method, runner, state = federation(feedback=True)
+    asked = requests(method, state)
+    again = requests(method, coordinator_step(method, state, asked, runner.exchange(asked)))
+    assert runner.exchange(again) == runner.exchange(again)
+
+
+def test_a_site_refuses_another_period():
+    method, runner, state = federation()
+    with pytest.raises(CelltideError, match=r"1h.*15min"):
+        runner.exchange(requests(method, replace(state, period=timedelta(minutes=15))))
+
+
+@pytest.mark.parametrize("faults", [Faults(drop=0.3), Faults(delay=10, deadline=12)])
+def test_lost_and_late_uploads_are_left_out(faults):
+    summary = Forecaster(rounds=8, faults=faults).fit(PANEL).summary
+    assert summary["rounds"] == 8
+    assert 15 < summary["missing_uploads"] < 45  # 30% of the 100 uploads, and e ** -1.2 of them
+
+
+def test_without_a_quorum_training_stops_and_can_go_on(tmp_path):
+    checkpoint = tmp_path / "checkpoint"
+    with pytest.raises(NoQuorumError, match="0 of 10 sites"):
+        Forecaster(rounds=2, faults=Faults(drop=1)).fit(PANEL, checkpoint=checkpoint)
+    assert (
+        Forecaster(rounds=2).fit(PANEL, checkpoint=checkpoint, resume=True).summary["rounds"] == 2
+    )
+
+
+@pytest.mark.parametrize("name", ["fedmic", "fedmic-clusters", "local", "pooled"])
+def test_training_from_scratch_learns(name):
+    def error(rounds):
+        table = Forecaster(method=name, prior=False, rounds=rounds).cross_validation(
+            PANEL, windows=24, horizon=1, level=80
+        )
+        return sum((table["y"] - table[c]).abs().mean() for c in table.columns[4:])
+
+    assert error(8) < error(0)

@@ -1,0 +1,99 @@
+"""The default model's parts against plain references."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import logistic
+
+from celltide.data.generator import generate
+from celltide.models.architecture import Query
+from celltide.models.history import History
+from celltide.models.tide import split
+from celltide.models.tide.examples import examples
+from celltide.models.tide.features import inputs
+from celltide.models.tide.model import Tide, prior
+from celltide.models.tide.network import KNOTS, head, interpolation, pinball, trunk
+from celltide.models.tide.past import look_back
+
+
+def test_the_prior_keeps_within_its_size():
+    assert sum(array.size for array in prior().values()) < 50_000
+
+
+def test_numpy_and_jax_agree():
+    history = History.of(generate(3, 20))
+    given = inputs(
+        history, Query(np.arange(3), np.array([1, 100, 480]), np.tile(np.arange(30), (3, 1)))
+    )
+    plain, compiled = (
+        head(xp, prior(), trunk(xp, prior(), given.origin, given.target), given.offsets)
+        for xp in (np, jnp)
+    )
+    np.testing.assert_allclose(plain, compiled, rtol=1e-3, atol=1e-3)
+
+
+def test_interpolation_is_exact_for_a_logistic_distribution():
+    wanted = np.array([1e-6, 0.01, 0.25, 0.5, 0.83, 0.9999])
+    np.testing.assert_allclose(
+        logistic.ppf(KNOTS) @ interpolation(wanted), logistic.ppf(wanted), atol=1e-3
+    )
+
+
+def test_pinball_loss_of_a_point_forecast_is_its_absolute_error():
+    assert pinball(np, np.full((2, len(KNOTS)), 1.0), np.array([4.0, -1.0])) == pytest.approx(
+        [3, 2]
+    )
+
+
+@given(st.integers(30, 24 * 40), st.floats(0, 0.5))
+def test_profiles_and_ranks_match_a_loop_over_timestamps(end, missing):
+    panel = generate(1, 40)
+    values = panel.values[0]
+    values[: end - 1][np.random.default_rng(end).random(end - 1) < missing] = np.nan
+    past = look_back(History.of(panel), np.array([0]), np.array([end]))
+    today = (end - 1) // 24
+    for hour in range(24):
+        ages = np.array([today - t // 24 for t in range(hour, end, 24) if not np.isnan(values[t])])
+        if len(ages):
+            seen, weights = values[(today - ages) * 24 + hour], 0.5 ** (ages / 10)
+            plain, median = (past.low + past.span * past.tables[n] for n in ("plain", "rank2"))
+            assert plain[0, hour] == pytest.approx(np.average(seen, weights=weights), rel=0.02)
+            if ages.min() <= 28:
+                assert median[0, hour] == pytest.approx(np.median(seen[ages <= 28]), rel=1e-4)
+
+
+def test_training_never_reads_the_held_out_end():
+    panel = generate(2, 20)
+    first = Tide().train(Tide().initial(0), History.of(panel), np.random.default_rng(0))
+    panel.values[:, -24:] *= 50
+    second = Tide().train(Tide().initial(0), History.of(panel), np.random.default_rng(0))
+    assert all(array.any() for array in first.values())
+    assert all((first[name] == second[name]).all() for name in first)
+
+
+@pytest.mark.parametrize("days", [2, 9, 40])
+def test_training_and_validation_share_no_target(days):
+    history = History.of(generate(1, days))
+    positions = []
+
+    def spy(history, query):
+        positions.append(query.ends[:, None] + query.leads)
+        return examples(history, query)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(split, "examples", spy)
+        trained = split.for_training(history, np.random.default_rng(0), 300, 24)
+        held = split.held_out(history, np.array([0]), 16)
+    trained_on, held_back = (
+        set(positions[0][trained.weight > 0]),
+        set(positions[1][held.weight > 0]),
+    )
+    assert 24 * days - 1 in held_back and len(trained_on) > len(held_back)
+    assert not trained_on & held_back
+
+
+def test_a_cell_leans_back_on_the_prior_when_training_harms_it():
+    harmed = {name: array + 20 for name, array in Tide().initial(0).items()}
+    assert Tide().calibrate(harmed, History.of(generate(6, 28)), 1.0)["lean"].max() < 0.2
