@@ -10,8 +10,9 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,15 +22,18 @@ import psutil
 
 import celltide
 from celltide.data.generator import generate
+from celltide.data.panel import Panel
 from celltide.federation.state import State
 from celltide.flare.admin import Session, run_to_end
-from celltide.flare.kits import ADMIN, COORDINATOR, identity, load_kit
+from celltide.flare.kits import ADMIN, load_kit
 from celltide.flare.local import parties, watcher
 from celltide.flare.options import Patience
 from celltide.settings import Settings
 from celltide.trained.model import silent
 
 SHORT = 2  # rounds
+
+Train = Callable[[int], State]
 
 
 def wire(pids: list[int]) -> np.ndarray:
@@ -54,64 +58,82 @@ def each_round(run: Callable[[int], np.ndarray], rounds: int) -> np.ndarray:
     return (totals[2] - totals[1]) / rounds
 
 
-def measure(work: Path, sites: int, cells: int, days: int, rounds: int) -> None:
-    names = [f"s{site}" for site in range(sites)]
-    site = pl.format("s{}", pl.col("unique_id").str.head(6).cast(int) // cells)
-    frame = generate(sites * cells, days).to_frame().with_columns(site=site)
-    for name in names:
-        frame.filter(site=name).drop("site").write_parquet(work / f"{name}.parquet")
-    panel, ends = celltide.read(frame, site_col="site"), {}
+@contextmanager
+def federation(sites: int, cells: int, days: int) -> Iterator[tuple[Panel, Train, list[int]]]:
+    """The traffic, a function that trains for some rounds, and the process ids of the coordinator
+    and then the sites."""
+    panel, names = generate(sites * cells, days), [f"s{site}" for site in range(sites)]
+    panel = replace(panel, sites=pl.Series(np.repeat(names, cells)))
+    with TemporaryDirectory() as scratch:
+        work = Path(scratch)
+        for site, name in enumerate(names):
+            own = panel.take(np.arange(cells) + site * cells)
+            own.to_frame().write_parquet(work / f"{name}.parquet")
+        with parties(work, {name: [str(work / f"{name}.parquet")] for name in names}) as processes:
+            kit = load_kit(work / "kits" / ADMIN, ADMIN)
+            with closing(Session(kit, 600, watcher(work, processes), tell=False)) as session:
+
+                def train(rounds: int) -> State:
+                    settings, patience = Settings.of(rounds=rounds), Patience(600, 600)
+                    return run_to_end(session, settings, names, patience, False, True, silent)[1]
+
+                yield panel, train, [process.pid for process in processes.values()]
+
+
+def print_memory(pids: list[int]) -> None:
+    coordinator, *sites = (psutil.Process(pid).memory_full_info() for pid in pids)
+    print(
+        f"  resident memory: {max(m.rss for m in sites) / 1e6:.0f} MB a site "
+        f"({max(m.uss for m in sites) / 1e6:.0f} MB not shared), "
+        f"{coordinator.rss / 1e6:.0f} MB the coordinator"
+    )
+
+
+def overhead(sites: int, days: int, rounds: int) -> None:
+    """Sites of one cell, so that training hides as little of the overhead as it can."""
+    print(f"{sites} sites of one cell")
+    ends = {}
+    with federation(sites, 1, days) as (panel, train, pids):
+
+        def on_flare(count: int) -> np.ndarray:
+            before, ends["flare"] = wire(pids[1:]), train(count)
+            return np.r_[wire(pids[1:]) - before, ledger(ends["flare"])]
+
+        seconds, *sizes = each_round(on_flare, rounds)
+        print_memory(pids)
 
     def in_one_process(count: int) -> np.ndarray:
         ends["one"] = celltide.Forecaster(rounds=count).fit(panel).model.state
         return np.zeros(0)
 
-    began = time.perf_counter()
-    with parties(work, {name: [str(work / f"{name}.parquet")] for name in names}) as processes:
-        kit, pids = (
-            load_kit(work / "kits" / ADMIN, ADMIN),
-            [processes[identity(n)].pid for n in names],
-        )
-        ready = []
-
-        def on_flare(count: int) -> np.ndarray:
-            before, settings = wire(pids), Settings.of(rounds=count)
-            _, ends["flare"] = run_to_end(
-                session, settings, names, Patience(600, 600), False, True, silent
-            )
-            ready.append(time.perf_counter() - began)
-            return np.r_[wire(pids) - before, ledger(ends["flare"])]
-
-        with closing(Session(kit, 600, watcher(work, processes), tell=False)) as session:
-            seconds, *sizes = each_round(on_flare, rounds)
-        memory = [psutil.Process(pid).memory_full_info() for pid in pids]
-        coordinator = psutil.Process(processes[COORDINATOR].pid).memory_info().rss
     (alone,) = each_round(in_one_process, rounds)
-    up, down, ledger_up, ledger_down = np.array(sizes) / sites
-    equal = np.array_equal(ends["one"].changes, ends["flare"].changes)
-    print(f"{sites} sites of {cells:,} cells and {days} days; weights equal: {equal}")
-    print(f"  start to the end of a first run of {SHORT} rounds: {ready[0]:.1f} s")
     print(
         f"  a round: {seconds:.3f} s on FLARE, {alone:.3f} s in one process, "
         f"overhead {seconds - alone:.3f} s"
     )
-    print(f"  up, a site and round:   {up:8,.0f} B on the wire, {ledger_up:8,.0f} B in the ledger")
-    print(
-        f"  down, a site and round: {down:8,.0f} B on the wire, {ledger_down:8,.0f} B in the ledger"
-    )
-    print(
-        f"  resident memory: {max(m.rss for m in memory) / 1e6:.0f} MB a site "
-        f"({max(m.uss for m in memory) / 1e6:.0f} MB not shared), "
-        f"{coordinator / 1e6:.0f} MB the coordinator"
-    )
+    for way, sent, counted in zip(("up", "down"), sizes[:2], sizes[2:], strict=True):
+        print(
+            f"  {way}, for each site and round: {sent / sites:,.0f} B on the wire, "
+            f"{counted / sites:,.0f} B in the ledger ({sent / counted:.2f} times)"
+        )
+    print(f"  weights equal: {np.array_equal(ends['one'].changes, ends['flare'].changes)}")
+
+
+def large_site(cells: int, days: int) -> None:
+    print(f"One site of {cells:,} cells and {days} days")
+    with federation(1, cells, days) as (_, train, pids):
+        began = time.perf_counter()
+        train(SHORT)
+        print(f"  starting, {SHORT} rounds and calibrating: {time.perf_counter() - began:.1f} s")
+        print_memory(pids)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sites", type=int, nargs="+", default=[2, 8])
-    parser.add_argument("--cells", type=int, default=100, help="at each site")
+    parser.add_argument("--sites", type=int, nargs="*", default=[2, 8])
+    parser.add_argument("--cells", type=int, default=3000, help="at the large site; 0 for none")
     parser.add_argument("--days", type=int, default=28)
-    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if not given.isolated:
@@ -119,8 +141,9 @@ def main() -> None:
         os.execvp("unshare", ["unshare", *user, "--net", sys.executable, *sys.argv, "--isolated"])
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     for sites in given.sites:
-        with TemporaryDirectory() as work:
-            measure(Path(work), sites, given.cells, given.days, given.rounds)
+        overhead(sites, given.days, given.rounds)
+    if given.cells:
+        large_site(given.cells, given.days)
 
 
 if __name__ == "__main__":
