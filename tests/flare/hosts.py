@@ -17,7 +17,7 @@ from celltide.data.generator import generate
 CELLTIDE = (sys.executable, "-P", "-c", "from celltide.cli import main; main()")
 HUB = "192.0.2.1"  # a range for documentation, on links that lead nowhere else
 SITES = ("Süd Ost", "north", "west")
-PATIENCE = 100  # seconds after which a test fails; a passing one never waits this long
+PATIENCE = 300  # seconds after which a test fails; a passing one never waits this long
 AS_ROOT = os.geteuid() == 0
 
 

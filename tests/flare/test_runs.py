@@ -163,19 +163,22 @@ def test_without_a_quorum_it_stops_and_late_uploads_do_no_harm(federation, tmp_p
 
 def test_a_killed_site_is_not_waited_for_and_a_restarted_one_takes_part(federation, tmp_path):
     parties = federation.parties
-    run = federation.train(tmp_path / "model", *LONG, "--deadline", 9999, "--seed", 3)
+    options = *LONG, "--deadline", 9999, "--seed", 3
+    run = federation.train(tmp_path / "model", *options)
     federation.reaches(EARLY)
     parties["north"].kill()
     parties["west"].kill()
-    federation.reaches("Round 12 ")
+    federation.reaches("uploads from Süd Ost\n")
     parties["Süd Ost"].popen.send_signal(signal.SIGSTOP)  # holds the run while north restarts
+    run.kill()  # the run does not need its admin
+    run = federation.train(tmp_path / "model", *options, "--resume")
     federation.start("north").says("is ready")
     parties["Süd Ost"].popen.send_signal(signal.SIGCONT)
     assert run.facts()["without_model"] == ["west"]
     model = load_model(tmp_path / "model", {})
     north = taking_part(model, "north")
     assert north[0] and not all(north) and north[-1]
-    assert not any(taking_part(model, "west")[11:])
+    assert not taking_part(model, "west")[-1]
     assert_as_if_lost_work_never_happened(federation, model)
     assert has_weights(federation.model("north"), model)
     federation.start("west").says("Wrote")

@@ -49,7 +49,10 @@ def federated(settings: Settings) -> Method:
 
 def terms_of(method: Method) -> Note:
     """Messages carry changes to the initial weights, so all must start from the same ones."""
-    return {"version": own_version(), "initial": digest(digest(None, method.base), method.initial)[:16]}
+    return {
+        "version": own_version(),
+        "initial": digest(digest(None, method.base), method.initial)[:16],
+    }
 
 
 def check_version(terms: Mapping[str, Any], party: str) -> None:
