@@ -144,13 +144,13 @@ def _level(draw: _Draws, unrest: Array, seasonal: bool) -> Array:
     """The log of each cell's level: wandering, growth, steps, and seasons that come and go."""
     n, time = draw.days + 1, draw.hours.astype(np.float32) / 24
     swell = np.exp(draw.smooth(draw.normal(n), draw.spread(4, 20)) * draw.uniform(0, 0.7)) * unrest
-    level = draw.smooth(draw.heavy(n) * swell, draw.spread(0.4, 3)) * draw.spread(0.005, 0.05)
-    level += draw.smooth(draw.heavy(n) * swell, draw.spread(10, 100)) * draw.spread(0.02, 0.2)
-    slope = draw.smooth(draw.heavy(n) * swell, draw.spread(2, 12)) * draw.spread(0.001, 0.035)
+    level = draw.smooth(draw.heavy(n) * swell, draw.spread(0.4, 3)) * draw.spread(0.007, 0.07)
+    level += draw.smooth(draw.heavy(n) * swell, draw.spread(10, 100)) * draw.spread(0.02, 0.25)
+    slope = draw.smooth(draw.heavy(n) * swell, draw.spread(2, 12)) * draw.spread(0.0015, 0.045)
     slope = slope * draw.chance(0.5) + draw.normal() * 0.002
     level += draw.smooth(slope, np.full((draw.cells, 1), 30.0)) * np.sqrt(15)
     level = draw.daily(level)
-    weather = draw.heavy(n) * swell * draw.spread(0.012, 0.09)  # lasts from one dawn to the next
+    weather = draw.heavy(n) * swell * draw.spread(0.004, 0.06)  # lasts from one dawn to the next
     level += weather[:, (draw.hours + 19.5).astype(int) // 24]
     for _ in range(4):
         when, size = draw.uniform(0, draw.days), (draw.normal() + 0.4) * draw.spread(0.1, 0.6)
@@ -162,7 +162,7 @@ def _level(draw: _Draws, unrest: Array, seasonal: bool) -> Array:
         when, rise = draw.uniform(0, 30), draw.spread(3, 10)
         since = (time + when) % (cycle := rise * draw.uniform(3, 6))
         season = np.minimum(since / rise, 1) * np.minimum((cycle - since) / (cycle - 1.5 * rise), 1)
-        level += season * draw.spread(0.4, 2) * draw.chance(0.2)
+        level += season * draw.spread(0.4, 2) * draw.chance(0.15)
     return 4 * np.tanh(level / 4)
 
 
@@ -247,7 +247,7 @@ def traffic(
     level = _level(draw, unrest, kind is None) * (pattern / pattern.max(axis=1, keepdims=True)) ** (
         draw.uniform(0, 0.4) * draw.chance(0.5)
     )
-    drift = 0.38 * size**0.7 * unrest**0.5
+    drift = 0.32 * size**0.7 * unrest**0.5
     load = (
         pattern
         * _noise(draw, size, pattern)

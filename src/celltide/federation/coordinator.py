@@ -26,7 +26,8 @@ from celltide.models.history import Floats, Ints
 MEASURING_SITES = 6  # of a round's participants, those that also score the model for the ledger
 VALIDATING_SITES = 256
 DRIFT_SITES, DRIFT_SHARE = 48, 0.2  # redraw when over this share of this many would now move
-LARGEST_SCORE = 0.25  # no site's report counts for more, either way
+LARGEST_SCORE = 0.25  # no report counts for more, unless most are larger
+BENEFIT_OF_DOUBT = 0.004  # about the noise of a validation; it goes to the trained weights
 LONGEST_PILOT = 1 << 16
 
 
@@ -187,8 +188,9 @@ def _after_validation(state: State, scores: Floats) -> State:
         return replace(state, changes=state.previous, adopted=False)
     if len(scores) < 2:
         return replace(state, trust=0.0)
-    bend = max(2 * (scores[1] - 2 * scores[0]), 1e-9)
-    return replace(state, trust=float(np.clip((bend - scores[1]) / (2 * bend), 0, 1)))
+    bend = max(2 * (scores[1] - 2 * scores[0]), 0)
+    best = (bend - scores[1] + 2 * BENEFIT_OF_DOUBT) / (2 * (bend + BENEFIT_OF_DOUBT))
+    return replace(state, trust=float(np.clip(best, 0, 1)))
 
 
 def _mean_scores(reports: list[Floats], count: int) -> Floats:

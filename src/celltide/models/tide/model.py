@@ -11,7 +11,6 @@ from safetensors.numpy import load
 from celltide.models.architecture import Params, Query
 from celltide.models.history import Floats, History
 from celltide.models.tide.examples import Examples, loss, losses
-from celltide.models.tide.split import BLOCKS, for_training, held_out
 from celltide.models.tide.features import LONGEST_LEAD_DAYS, Inputs, inputs
 from celltide.models.tide.network import (
     adapted,
@@ -21,8 +20,10 @@ from celltide.models.tide.network import (
     random_weights,
     trunk,
 )
+from celltide.models.tide.split import BLOCKS, for_training, held_out
 
 STEPS, ORIGINS, LEADS = 2, 10, 24  # of a one-cell site's round; origins and leads are for each step
+ENOUGH_DAYS = 18
 SIZES = (1, 3, 8, 32)  # larger sites take larger batches, in few sizes since each is compiled
 MIX_RATE, SPREAD_RATE, SCRATCH_RATE = 100.0, 10.0, 2e-3
 
@@ -84,6 +85,9 @@ class Tide:
         batch = for_training(history, rng, steps * rows, LEADS)
         if not batch.weight.any():
             return params
+        if self.base:  # cells share their good and bad days, so a few days tell little
+            days = history.values.shape[1] / history.per_day
+            batch = batch._replace(weight=batch.weight * min(days / ENOUGH_DAYS, 1) ** 2)
         batches = Examples(*(a.reshape(steps, rows, *a.shape[1:]) for a in batch))
         optimiser = _optimiser(bool(self.base))
         if not self.base:

@@ -37,6 +37,11 @@ class Past:
     skills: list[Floats]  # (rows,) each: how well one profile predicts beside another
     count: Floats  # slots seen
 
+    @property
+    def unit(self) -> Floats:
+        """What a spread of 1 stands for: 0 in a constant cell, and the size of a lone value."""
+        return np.where(self.span > 0, self.span, np.where(self.count > 1, 0, np.abs(self.low)))
+
 
 def slots_per_day(history: History) -> int:
     return min(round(history.per_day), 24)
