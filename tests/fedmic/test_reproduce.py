@@ -112,7 +112,7 @@ def test_the_verdict_weighs_the_gap_against_the_larger_spread():
 def test_the_federated_lstm_beats_the_last_value_on_jinan(real_data):
     task = tasks(load(real_data / "jinan.parquet"), 100, "56d", "7d")["traffic"]
     lstm, last = (
-        task.scores(experiment(task, Settings.of(preset="paper", method=m, rounds=30)).forecast)
+        task.scores(experiment(task, Settings.of(preset="paper", method=m, rounds=50)).forecast)
         for m in ("fedavg", "last-value")
     )
     assert lstm["mse_z"] < last["mse_z"]

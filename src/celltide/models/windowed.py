@@ -14,6 +14,7 @@ LONGEST_ERROR, LONGEST_ROLL = 96, 7 * 96  # steps measured, and steps before the
 LEADS = np.array([0, 1, 2, 4, 8, 16, 32, 64])  # where each group of leads begins
 LEVELS = np.array([0, 0.5, 0.8, 0.9, 0.95, 0.99])
 FEWEST_ERRORS = 8
+VALIDATED = 48  # examples for each of up to four cells
 LARGEST_Z = 1e15  # so that float32 does not overflow
 
 
@@ -58,12 +59,15 @@ class Windowed:
         return trained if all(np.isfinite(array).all() for array in trained.values()) else params
 
     def validate(self, candidates: list[Params], history: History) -> Floats:
-        """One-step MSE in z units. As in the paper, training holds nothing out."""
-        rng, last = np.random.default_rng(0), 7 * self.window.season(history)
-        count = min(len(history.values), 4) * last
-        x, y = (part[-count:] for part in examples(self.window, history, rng))
+        """One-step MSE in z units, on a sample of the last week. As in the paper, training holds
+        nothing out."""
+        rng, cells = np.random.default_rng(0), min(len(history.values), 4)
+        x, y = examples(self.window, history, rng)
         if not len(y):
             return np.full(len(candidates), np.nan)
+        recent = min(7 * self.window.season(history) * cells, len(y))
+        chosen = -1 - rng.permutation(recent)[: VALIDATED * cells]
+        x, y = x[chosen], y[chosen]
         return np.array([np.mean((self.regressor.predict(p, x) - y) ** 2) for p in candidates])
 
     def _roll(

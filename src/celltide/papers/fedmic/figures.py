@@ -8,6 +8,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from celltide.papers.fedmic.tables import FEDERATED, METHODS, NAIVE
 
@@ -76,13 +77,18 @@ def _band(axes: Axes, x: Any, rows: pl.DataFrame, column: str, method: str) -> N
     else:
         axes.plot(x, mean, marker="o", ms=3, **_style(method))
         axes.fill_between(x, mean - spread, mean + spread, color=_COLOURS[method], alpha=0.15, lw=0)
-    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
 def _rounds(axes: Axes, part: pl.DataFrame) -> None:
     for method, rows in _methods(part):
         _band(axes, rows["round"].to_numpy(), rows, "r2_z", method)
     axes.set(xlabel="Round", ylabel="R² on the test, z units")
+    # The first rounds lie far below, and would flatten all the rest.
+    later = part.filter((pl.col("round") == 0) | (pl.col("round") >= pl.col("round").max() / 10))
+    low, high = np.quantile(later["r2_z"].to_numpy(), [0, 1])
+    if high > low:
+        axes.set_ylim(low - (high - low) / 2, high + (high - low) / 3)
 
 
 def _counts(axes: Axes, part: pl.DataFrame) -> None:
