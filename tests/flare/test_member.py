@@ -68,6 +68,12 @@ def test_other_initial_weights_or_periods_are_refused(start):
     )
 
 
+def test_other_defaults_are_refused_since_requests_leave_them_out(start, monkeypatch):
+    member, note = start(), greeting()
+    monkeypatch.setattr("celltide.flare.terms.Settings", lambda: Settings(beta=0.123))
+    assert "default settings" in member.answer(note)["refused"]
+
+
 def test_a_new_run_reads_changed_files_and_their_faults_stay_on_the_site(start, tmp_path, capsys):
     member, data = start(), tmp_path / "all.csv"
     member.answer(greeting())

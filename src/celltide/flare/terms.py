@@ -48,11 +48,9 @@ def federated(settings: Settings) -> Method:
 
 
 def terms_of(method: Method) -> Note:
-    """Messages carry changes to the initial weights, so all must start from the same ones."""
-    return {
-        "version": own_version(),
-        "initial": digest(digest(None, method.base), method.initial)[:16],
-    }
+    """Messages carry changes to the initial weights and default settings, so all need the same."""
+    shipped = digest(Settings().as_dict(), method.base)
+    return {"version": own_version(), "initial": digest(shipped, method.initial)[:16]}
 
 
 def check_version(terms: Mapping[str, Any], party: str) -> None:
@@ -66,6 +64,6 @@ def check_version(terms: Mapping[str, Any], party: str) -> None:
 def check_initial(terms: Mapping[str, Any], method: Method, party: str) -> None:
     if terms["initial"] != terms_of(method)["initial"]:
         raise RefusedError(
-            f"{party} has other initial weights than the run; "
+            f"{party} has other initial weights or default settings than the run; "
             "install the same build of celltide everywhere"
         )
