@@ -122,11 +122,21 @@ def test_any_history_has_a_small_finite_probe(values, period):
 
 
 def test_the_probe_hides_the_level_and_the_time_of_the_peaks():
-    site = History.of(generate(1, 28))
-    shifted = np.roll(site.values.reshape(28, 24), 7, axis=1).reshape(1, -1)
-    other = probe(replace(site, values=40 * shifted + 1000))
-    np.testing.assert_allclose(other[:12], probe(site)[:12], atol=1e-4)
-    np.testing.assert_allclose(other[12:], probe(site)[12:], atol=0.03)
+    rng = np.random.default_rng(0)
+    days = np.where(np.arange(28)[:, None] % 7 < 5, rng.random(24), rng.random(24) / 2)
+    noise = rng.normal(0, 0.05, (28, 24))
+    for kind in (np.arange(28) % 7 < 5, np.arange(28) % 7 >= 5):
+        noise[kind] -= noise[kind].mean(axis=0)
+    first, moved, mirrored = (
+        probe(History(values.reshape(1, -1), datetime(2026, 1, 5), HOUR))
+        for values in (
+            days + noise,
+            40 * (np.roll(days, 7, 1) + noise) + 900,
+            days[:, ::-1] + noise,
+        )
+    )
+    assert first.all()
+    np.testing.assert_allclose([moved, mirrored], [first, first], atol=1e-6)
 
 
 def test_the_probe_follows_a_change_of_kind():

@@ -14,7 +14,7 @@ from celltide.models.history import Floats, History
 DAYS, CELLS, HARMONICS = 28, 16, 5
 SATURDAY = 5
 LARGEST_Z = 3
-WEIGHTS = np.repeat([1, 1.8, 1.2, 0.3], [2 * HARMONICS, 1, 1, 2])  # in the order of `probe`
+WEIGHTS = np.repeat([1, 1.4, 1.2, 0.3], [2 * HARMONICS, 1, 1, 2])  # in the order of `probe`
 _HOURS = np.arange(24)
 _WAVES = np.exp(2j * np.pi / 24 * np.outer(_HOURS, np.arange(1, HARMONICS + 1)))
 
