@@ -188,3 +188,17 @@ def test_hours_among_quarters():
     assert "--freq 1h" in refusal(frame(hourly + quarters))
     assert [y for *_, y in rows_of(frame(hourly + quarters), freq="1h")] == [4.0] * 48
     assert rows_of(frame(hourly + quarters), freq="15min") == hourly + quarters
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{:02}:00"])
+@pytest.mark.parametrize("first", [0, 1])
+def test_hours_from_1_to_24_are_the_same_day_as_hours_from_0_to_23(tmp_path, spelling, first):
+    rows = [
+        f"a,2026-03-{day},{spelling.format(hour + first)},{hour}"
+        for day in (13, 14)
+        for hour in range(24)
+    ]
+    (tmp_path / "hours.csv").write_text("\n".join(["Cell,Date,Hour,Traffic", *rows]))
+    table = read(tmp_path / "hours.csv").to_frame()
+    assert table["ds"].dt.hour().to_list() == table["y"].to_list()
+    assert table["ds"].dt.day().to_list() == [13] * 24 + [14] * 24

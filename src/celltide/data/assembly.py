@@ -54,7 +54,7 @@ def assemble(batches: list[Batch], options: ReadOptions, remarks: list[str]) -> 
     parts = [Placed(*part) for part in zip(batches, cells, times, strict=True)]
     filled = fill(parts, ids, timeline, options.conflicts)
     values, remarks = filled.values, remarks + timeline.remarks + filled.remarks
-    if batches[0].origin.ends:
+    if batches[0].origin.ends or _days_end_at_24(batches):
         grid = replace(grid, start=grid.times([-1])[0])
         remarks.append("The times mark the ends of periods, and were moved to their starts")
     if freq != grid.period and batches[0].period is None:
@@ -79,6 +79,16 @@ def assemble(batches: list[Batch], options: ReadOptions, remarks: list[str]) -> 
         remarks=tuple(remarks),
     )
     return _trimmed(Panel(ids, _sites(parts, ids), grid, values, notes), where)
+
+
+def _days_end_at_24(batches: list[Batch]) -> bool:
+    """Days that run from 1:00 to 24:00, and never from 0:00, count their periods' ends."""
+    texts = [b.time.distinct for b in batches if b.time.distinct.dtype == pl.String]
+    last, first = (
+        any(text.str.contains(rf"[ Tt]{hour}:00(:00)?$").any() for text in texts)
+        for hour in ("24", "0?0")
+    )
+    return last and not first
 
 
 def _skipped(batches: list[Batch]) -> list[str]:
