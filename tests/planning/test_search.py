@@ -77,7 +77,7 @@ def test_a_target_below_the_floor_is_out_of_reach():
     pilots = explored(world(1), 0.8)
     assert quickest(pilots) is None
     assert [pilot.choice for pilot in pilots] == [START, Choice(32, 4.0)]
-    assert max(pilot.points[-1].rounds for pilot in pilots) < ROUNDS[-1] / 2
+    assert 2 * pilots[0].points[-1].rounds < pilots[1].points[-1].rounds == ROUNDS[-1]
 
 
 def test_a_target_that_only_larger_uploads_reach_is_found():

@@ -1,6 +1,7 @@
 """A plan's trade-off as a picture."""
 
 from pathlib import Path
+from typing import Any
 
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -26,7 +27,7 @@ def _curves(axes: Axes, plan: Plan) -> None:
     best, given = plan.best, plan.pilots[0]
     for pilot in plan.pilots:
         seconds = [point.rounds * pilot.round_s for point in pilot.points[1:]]
-        style = {"color": "#bbbbbb", "linewidth": 1, "label": "other pilots"}
+        style: dict[str, Any] = {"color": "#bbbbbb", "linewidth": 1, "label": "other pilots"}
         if pilot is best and best.rounds:
             style = {"color": _BEST, "linewidth": 2.2, "label": "quickest", "zorder": 4}
         elif pilot is given:
@@ -60,7 +61,7 @@ def _times(axes: Axes, plan: Plan) -> None:
     best = plan.best
     for pilot in plan.pilots:
         x, y = counts.index(pilot.choice.participants), rates.index(pilot.choice.rate)
-        shade, text = 0.0, "out of\nreach"
+        shade, text = 0.0, "not\nreached"
         if best and pilot.rounds:
             shade = min(best.seconds / pilot.seconds, 1)
             text = f"{pilot.seconds:,.1f} s\n{pilot.rounds} × {pilot.round_s:.3g}"

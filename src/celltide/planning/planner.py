@@ -111,7 +111,7 @@ class Plan:
         rounds, more = (ran, ">") if pilot.rounds is None else (pilot.rounds, "")
         notes = ["best"] * (pilot is self.best) + ["as given"] * (pilot is self.pilots[0])
         if pilot.rounds is None:
-            notes.append("stopped: slower" if pilot.slower else "out of reach")
+            notes.append("stopped: slower" if pilot.slower else "stopped: behind")
         return (
             f"{participants:>12}{32 if self.given.codec == 'none' else rate:>10.3g}"
             f"{pilot.round_s:>11.3f}{more + str(rounds):>9}"
@@ -144,7 +144,7 @@ def _figures(pilot: Pilot) -> dict[str, Any]:
         if pilot.rounds is not None
         else "slower"
         if pilot.slower
-        else "out of reach",
+        else "behind",
         "rounds": pilot.rounds,
         "round_s": pilot.round_s,
         "seconds": None if pilot.rounds is None else pilot.seconds,
@@ -191,10 +191,10 @@ def plan_uplink(
     forecaster = forecaster or Forecaster()
     _check(forecaster, target, overhead_s, max_rounds)
     settings, panel = forecaster.settings, read(data, **reading)
-    limit = max_rounds or min(ROUNDS_FACTOR * settings.rounds, RANGES["rounds"][1])
+    limit = max_rounds or min(ROUNDS_FACTOR * settings.rounds, int(RANGES["rounds"][1]))
     periods = horizon_in(horizon, panel)
     simulation = Simulation.of(forecaster, panel, periods)
-    sites, numbers = min(len(simulation.sites), RANGES["participants"][1]), count(1)
+    sites, numbers = min(len(simulation.sites), int(RANGES["participants"][1])), count(1)
 
     def run(choice: Choice) -> Generator[Point, None, None]:
         label = f"Pilot {next(numbers)} of at most {MOST_PILOTS}"

@@ -59,7 +59,7 @@ def default_target(points: Sequence[Point]) -> float:
 @dataclass(frozen=True)
 class Pilot:
     """A simulated run. `rounds` reach the target. If they are None, the run was given up, as
-    `slower` than another or as out of reach."""
+    `slower` than another or as likely to miss."""
 
     choice: Choice
     points: tuple[Point, ...]
@@ -117,10 +117,11 @@ class Search:
         run: Iterator[Point],
         limit_s: float = math.inf,
         seen: Sequence[Point] = (),
+        patient: bool = False,
     ) -> Pilot:
         """Follow `run` until it has met the target, taken `limit_s`, or shown that it will miss.
 
-        `seen` are the points that it has yielded already.
+        `seen` are the points that it has yielded already. A `patient` pilot ignores its pace.
         """
         points = tuple(seen) or (next(run),)
         while True:
@@ -131,7 +132,7 @@ class Search:
                     return pilot
             elif points[-1].rounds * pilot.round_s >= limit_s:
                 return replace(pilot, slower=True)
-            elif _hopeless(points, self.target, self.max_rounds):
+            elif not patient and _hopeless(points, self.target, self.max_rounds):
                 return pilot
             if (point := next(run, None)) is None:
                 return pilot
@@ -161,7 +162,9 @@ class Search:
         pilots = [first]
         while len(pilots) < MOST_PILOTS and (choice := self._next(pilots)):
             limit_s = NEAR * min(pilot.seconds for pilot in pilots)
-            pilots.append(self.pilot(choice, self.run(choice), limit_s))
+            pilots.append(
+                self.pilot(choice, self.run(choice), limit_s, patient=limit_s == math.inf)
+            )
         return pilots
 
 
