@@ -23,9 +23,9 @@ prior: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable .
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
 .venv/tested: .venv/installed
-	$(BIN)/pip install --quiet --no-compile --editable '.[flare,test]'
+	$(BIN)/pip install --quiet --editable '.[flare,test]'
 	touch $@

@@ -73,7 +73,7 @@ def batch_of_cells(seed: int, index: int) -> Iterator[Examples]:
             )
             for row, start in zip(values, ends - 1 - (kept * per_day).astype(int), strict=True):
                 row[: max(start, 0)] = np.nan
-                if rng.random() < 0.1:  # a new cell, which takes days to gather its users
+                if rng.random() < 0.12:  # a new cell, which takes days to gather its users
                     age = np.maximum(np.arange(len(row)) - start, 0) / per_day / rng.uniform(2, 10)
                     floor = np.fmin.reduce(row, initial=0)
                     row[:] = floor + (row - floor) * (
@@ -147,7 +147,7 @@ def adapter_bases(params: Params, data: Examples) -> Params:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batches", type=int, default=320, help="of up to 256 generated cells")
-    parser.add_argument("--steps", type=int, default=40_000)
+    parser.add_argument("--steps", type=int, default=50_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=PRIOR)
     options = parser.parse_args()

@@ -54,7 +54,9 @@ class Forecaster:
             options["architecture"], architecture = architecture, None
         settings = Settings.of(**(settings.as_dict() if settings else {}) | options)
         parts = {"architecture": architecture, "aggregator": aggregator, "clusterer": clusterer}
-        self._parts = {name: part for name, part in parts.items() if part is not None}
+        self._parts: dict[str, Any] = {
+            name: part for name, part in parts.items() if part is not None
+        }
         self.method = method_of(settings, **self._parts)
         self.faults, self.radio, self.locations = faults or Faults(), radio, locations
         self.progress = progress

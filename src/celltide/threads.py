@@ -7,12 +7,19 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_libraries = cache(ThreadpoolController)
+
+@cache
+def _libraries() -> ThreadpoolController:
+    # Once glibc has freed a block of this size, it keeps freed memory instead of returning it to
+    # the system after each piece of work, which cost a third of the time in page faults.
+    np.empty(30 << 20, np.uint8)
+    return ThreadpoolController()
 
 
 def cores() -> int:

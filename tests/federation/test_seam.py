@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from celltide import CelltideError, Forecaster
+from celltide import CelltideError, Forecaster, evaluate, read
 from celltide.data.generator import generate
 from celltide.errors import DamagedMessageError
 from celltide.federation.aggregation import Updates, bound, hierarchical
 from celltide.federation.coordinator import coordinator_step, requests
 from celltide.federation.local import LocalRunner, local_sites
-from celltide.federation.messages import Upload, pack_upload, unpack_request, unpack_upload
+from celltide.federation.messages import Stage, Upload, pack_upload, unpack_request, unpack_upload
 from celltide.federation.methods import method_of
 from celltide.federation.rounds import NoQuorumError, rounds
 from celltide.federation.site import SiteState, site_step
@@ -53,6 +53,21 @@ def test_the_ledger_counts_the_real_bytes():
     assert [r["stage"] for r in last.ledger] == ["pilot", *["train"] * 3, "validate", "done"]
     assert [r["uplink_bytes"] for r in last.ledger] == up
     assert [r["downlink_bytes"] for r in last.ledger] == down
+
+
+def test_a_site_answers_alike_whatever_span_the_other_sites_cover():
+    method, _, state = federation(method="fedmic")
+    panel = generate(2, 30)
+    panel.values[0, :200] = panel.values[0, -100:] = np.nan
+    name = panel.ids[0]
+    among, alone = (
+        local_sites(method, p)[name] for p in (panel, read(panel.to_frame().filter(unique_id=name)))
+    )
+    for stage in (Stage.PILOT, Stage.TRAIN):
+        message = requests(method, replace(state, stage=stage))[name]
+        assert (
+            len({site_step(method, site, message, SiteState())[0] for site in (among, alone)}) == 1
+        )
 
 
 def test_the_default_codec_saves_bytes_both_ways():
@@ -188,10 +203,8 @@ def test_without_a_quorum_training_stops_and_can_go_on(tmp_path):
 
 @pytest.mark.parametrize("name", ["fedmic", "fedmic-clusters", "local", "pooled"])
 def test_training_from_scratch_learns(name):
-    def error(rounds):
-        table = Forecaster(method=name, prior=False, rounds=rounds).cross_validation(
-            PANEL, windows=24, horizon=1, level=80
-        )
-        return sum((table["y"] - table[c]).abs().mean() for c in table.columns[4:])
+    def loss(rounds):
+        forecaster = Forecaster(method=name, prior=False, rounds=rounds)
+        return evaluate(PANEL, forecaster, windows=24, horizon=1).accuracy["sql"]
 
-    assert error(8) < error(0)
+    assert loss(8) < 0.97 * loss(0)

@@ -66,7 +66,8 @@ def test_real_forecasts_beat_yesterday_and_are_calibrated(real_data):
 
 def test_a_known_holiday_is_forecast_as_a_day_of_rest():
     holiday = date(2026, 2, 4)  # a Wednesday, and the last day of the data
-    offices = generate(30, 31, holidays=(holiday,)).take(np.arange(1, 30, 3))
+    offices = generate(30, 31).take(np.arange(1, 30, 3))
+    offices.values[:, -24:] = offices.values[:, -96:-72]  # as last Sunday
     errors = [
         (table["y"] - table["celltide"]).abs().mean()
         for days in ([holiday], [])

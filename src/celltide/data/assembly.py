@@ -199,7 +199,8 @@ def _timeline(
             at = int(wrong.argmax())
             raise BadTimeError(f"{text[at]!r} is not a time; see --time-format", at)
         stated = next((batch.period for batch in batches if batch.period), None)
-        return lay_out(times, counts, o.timezone, stated, freq and freq // MICROSECOND), indices
+        wanted = freq // MICROSECOND if freq else None
+        return lay_out(times, counts, o.timezone, stated, wanted), indices
     except BadTimeError as error:
         for batch, index in zip(batches, indices, strict=True):
             row = _first_valued(batch, batch.time, np.flatnonzero(index == error.index))

@@ -42,11 +42,11 @@ def main_span(stamps: Stamps, counts: Stamps) -> tuple[int, int]:
         isolated = times <= max(3, len(stamps) // 100) and rows <= total[-1] / 4
         return bool(isolated or (gap > 365 * DAY and rows <= total[-1] / 20))
 
-    for at in np.flatnonzero(gaps > _FAR_AFTER):
+    for at in np.flatnonzero(gaps > _FAR_AFTER).tolist():
         if gaps[at] > _FAR_BEFORE and stray(at + 1, total[at], gaps[at]):
-            first = int(at) + 1
+            first = at + 1
         elif at < last and stray(len(gaps) - at, total[-1] - total[at], gaps[at]):
-            last = int(at)
+            last = at
     if first > last or (len(gaps) and np.median(gaps) > _FAR_AFTER / 2):
         first, last = 0, len(stamps) - 1
     return int(stamps[first]), int(stamps[last])

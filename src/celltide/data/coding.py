@@ -24,7 +24,7 @@ def encode(column: pl.Series) -> Coded:
     if column.null_count():
         present = column.is_not_null()
         coded = encode(column.filter(present))
-        codes = np.full(len(column), len(coded.distinct), np.uint32)
+        codes: np.ndarray = np.full(len(column), len(coded.distinct), np.uint32)
         codes[present.to_numpy()] = coded.codes
         return Coded(coded.distinct.extend_constant(None, 1), codes)
     if column.is_empty():

@@ -128,8 +128,8 @@ def _second_showings(parts: list[Placed], line: Timeline) -> tuple[list[tuple[In
             "value": batch.values[rows].astype(np.float64),
         }
         if len(rows):
-            way = _direction(part, line)
-            frames.append(pl.DataFrame(columns).with_columns(part=number, way=way))
+            direction = _direction(part, line)
+            frames.append(pl.DataFrame(columns).with_columns(part=number, way=direction))
     pair, value, way = ("cell", "again"), pl.col("value"), pl.col("way")
     differ = value.n_unique().over(pair) > 1
     # Two equal rows are both hours, and so are four: each was sent twice.

@@ -104,9 +104,9 @@ def _from_pandas(column: Any) -> pl.Series:
     if str(column.dtype).startswith("period"):
         column = column.dt.to_timestamp()
     try:
-        return pl.from_pandas(column.rename(""))
+        return pl.Series(pl.from_pandas(column.rename("")))
     except (TypeError, ValueError, pl.exceptions.PolarsError):  # mixed objects, or a bare offset
-        return pl.from_pandas(column.astype("string").rename(""))
+        return pl.Series(pl.from_pandas(column.astype("string").rename("")))
 
 
 def like(result: pl.DataFrame, source: Any) -> Any:

@@ -10,10 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from celltide.data.draws import Array, Draws
 from celltide.data.grid import DAY, HOUR, Grid
 from celltide.data.panel import Panel
-
-Array = NDArray[np.floating]
 
 # For each kind: the hours of its peaks, their heights, and the mean log change at weekends.
 KINDS = {
@@ -24,53 +23,11 @@ KINDS = {
 START = datetime(2026, 1, 5)  # a Monday
 
 
-class _Draws:
-    """Random columns with one row for each cell, and random processes along the time axis."""
-
-    def __init__(self, rng: np.random.Generator, cells: int, hours: Array) -> None:
-        self.rng, self.cells, self.hours = rng, cells, hours
-        self.step = float(hours[1] - hours[0])
-        self.day = (hours // 24).astype(int)
-        self.days = int(self.day[-1]) + 1
-
-    def uniform(self, low: float, high: float) -> Array:
-        return self.rng.uniform(low, high, (self.cells, 1)).astype(np.float32)
-
-    def spread(self, low: float, high: float) -> Array:
-        """Uniform in the logarithm."""
-        return np.exp(self.uniform(np.log(low), np.log(high)))
-
-    def chance(self, probability: float) -> NDArray[np.bool_]:
-        return self.uniform(0, 1) < probability
-
-    def normal(self, columns: int = 1) -> Array:
-        return self.rng.standard_normal((self.cells, columns), np.float32)
-
-    def smooth(self, shocks: Array, steps: Array) -> Array:
-        """A first-order autoregression that forgets over `steps` and keeps the shocks' variance."""
-        keep = np.exp(-1 / steps[:, 0])
-        out = np.ascontiguousarray(shocks.T * np.sqrt(1 - keep**2))
-        out[0] = shocks[:, 0]
-        for t in range(1, len(out)):
-            out[t] += keep * out[t - 1]
-        return out.T
-
-    def heavy(self, columns: int) -> Array:
-        """Shocks whose tails are heavier than a normal's, by a different amount in each cell."""
-        tail = self.uniform(0, 0.6)
-        return self.normal(columns) * np.exp(tail * self.normal(columns) - tail**2)
-
-    def daily(self, values: Array) -> Array:
-        """Join one value a day by straight lines."""
-        share = (self.hours / 24 - self.day).astype(np.float32)
-        return values[:, self.day] * (1 - share) + values[:, self.day + 1] * share
-
-
 def _peak(clock: Array, hour: Array, width: Array) -> Array:
     return np.exp((np.cos((clock - hour) * (np.pi / 12)) - 1) * (12 / np.pi / width) ** 2)
 
 
-def _wiggle(draw: _Draws, clock: Array, harmonics: int) -> Array:
+def _wiggle(draw: Draws, clock: Array, harmonics: int) -> Array:
     """A smooth random function of the time of day, of about unit size."""
     waves = (
         np.cos(clock * (k * np.pi / 12) + draw.uniform(0, 2 * np.pi)) * draw.normal() / k**0.7
@@ -79,7 +36,7 @@ def _wiggle(draw: _Draws, clock: Array, harmonics: int) -> Array:
     return sum(waves, np.zeros((draw.cells, 1), np.float32))
 
 
-def _week(draw: _Draws, kind: str | None) -> Array:
+def _week(draw: Draws, kind: str | None) -> Array:
     """Each cell's mean load, of shape (cells, weekday, quarter hour), with a mean of 1."""
     clock = np.arange(96, dtype=np.float32) / 4
     if kind is None:
@@ -126,7 +83,7 @@ def _week(draw: _Draws, kind: str | None) -> Array:
     return week / week.mean(axis=(1, 2), keepdims=True)
 
 
-def _pattern(draw: _Draws, kind: str | None, holidays: NDArray[np.bool_]) -> Array:
+def _pattern(draw: Draws, kind: str | None, holidays: NDArray[np.bool_]) -> Array:
     """The week laid along the time axis. Holidays look like Sundays, more or less."""
     week = _week(draw, kind)
     weekday = np.broadcast_to(np.arange(draw.days) % 7, (draw.cells, draw.days))
@@ -140,11 +97,13 @@ def _pattern(draw: _Draws, kind: str | None, holidays: NDArray[np.bool_]) -> Arr
     return flat[:, left] * (1 - share) + flat[:, left + 1] * share
 
 
-def _level(draw: _Draws, unrest: Array, seasonal: bool) -> Array:
+def _level(draw: Draws, unrest: Array, seasonal: bool) -> Array:
     """The log of each cell's level: wandering, growth, steps, and seasons that come and go."""
     n, time = draw.days + 1, draw.hours.astype(np.float32) / 24
     swell = np.exp(draw.smooth(draw.normal(n), draw.spread(4, 20)) * draw.uniform(0, 0.7)) * unrest
-    level = draw.smooth(draw.heavy(n) * swell, draw.spread(0.4, 3)) * draw.spread(0.007, 0.07)
+    level: Array = draw.smooth(draw.heavy(n) * swell, draw.spread(0.4, 3)) * draw.spread(
+        0.007, 0.07
+    )
     level += draw.smooth(draw.heavy(n) * swell, draw.spread(10, 100)) * draw.spread(0.02, 0.25)
     slope = draw.smooth(draw.heavy(n) * swell, draw.spread(2, 12)) * draw.spread(0.0015, 0.045)
     slope = slope * draw.chance(0.5) + draw.normal() * 0.002
@@ -166,7 +125,7 @@ def _level(draw: _Draws, unrest: Array, seasonal: bool) -> Array:
     return 4 * np.tanh(level / 4)
 
 
-def _drift(draw: _Draws, size: Array, pattern: Array) -> Array:
+def _drift(draw: Draws, size: Array, pattern: Array) -> Array:
     """The log of changes to the daily shape: habits at some hour, and how quiet the nights are."""
     n, per_day = draw.days + 1, round(24 / draw.step)
     clock = draw.hours[:per_day].astype(np.float32)
@@ -175,7 +134,7 @@ def _drift(draw: _Draws, size: Array, pattern: Array) -> Array:
         clock, hours[..., None], (draw.spread(0.8, 2.5) * np.exp(draw.normal(8) * 0.3))[..., None]
     )
     habits -= habits.mean(axis=2, keepdims=True) * draw.uniform(0.3, 1)[..., None]
-    amounts = np.zeros((draw.cells, n, 9), np.float32)
+    amounts: Array = np.zeros((draw.cells, n, 9), np.float32)
     for lasts, strength in (((0.5, 3), (0.15, 0.8)), ((6, 60), (0.25, 1.4))):
         days, each = draw.spread(*lasts), size * draw.spread(*strength)
         for part in range(9):
@@ -188,7 +147,7 @@ def _drift(draw: _Draws, size: Array, pattern: Array) -> Array:
     return today * (1 - share) + tomorrow * share + quiet * draw.daily(amounts[..., 8])
 
 
-def _noise(draw: _Draws, size: Array, pattern: Array) -> Array:
+def _noise(draw: Draws, size: Array, pattern: Array) -> Array:
     """A factor of fast, hourly and slow noise, relatively larger where load is low.
 
     Quiet cells sum many users, so their noise is also smoother. Its skew runs from a normal's to
@@ -209,7 +168,7 @@ def _noise(draw: _Draws, size: Array, pattern: Array) -> Array:
     return np.where(noise > 0, (1 + power * np.abs(noise)) ** (1 / power), np.exp(noise))
 
 
-def _bursts(draw: _Draws, size: Array, pattern: Array) -> Array:
+def _bursts(draw: Draws, size: Array, pattern: Array) -> Array:
     """Short spikes and longer events, in units of the cell's mean load."""
     total = np.zeros_like(pattern)
     for per_day, hours, height in (((0.05, 3), (0.1, 0.8), 2.0), ((0.01, 0.3), (1, 4), 2.5)):
@@ -238,7 +197,7 @@ def traffic(
     """
     parts = -(-period // HOUR)
     periods = days * DAY // period
-    draw = _Draws(rng, cells, np.arange(periods * parts) * (period / parts / HOUR))
+    draw = Draws(rng, cells, np.arange(periods * parts) * (period / parts / HOUR))
     pattern = _pattern(draw, kind, np.zeros(draw.days, bool) if holidays is None else holidays)
     size = draw.spread(0.03, 0.8) if kind is None else draw.spread(0.05, 0.15)
     unrest = draw.spread(0.4, 2.5) * (size / 0.15) ** 0.3 * (1 if kind is None else 0.4)

@@ -189,7 +189,9 @@ def xml_batches(source: Source, options: ReadOptions) -> Iterator[Batch]:
         ids = pl.Series([",".join(filter(None, pair)) or source.stem for pair in rows.cells])
         site = None
         if options.site_col:
-            elements = encode(pl.Series([element or None for element, _ in rows.cells], dtype=str))
+            elements = encode(
+                pl.Series([element or None for element, _ in rows.cells], dtype=pl.String)
+            )
             site = Coded(elements.distinct, elements.codes[cell])
         times, values = Coded(pl.Series(list(rows.times)), time), np.frombuffer(rows.values)
         yield Batch(origin, Coded(ids, cell), times, values, site, 0, line, seconds * 1_000_000)

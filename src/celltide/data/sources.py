@@ -159,7 +159,8 @@ def _unpacked(source: Source, depth: int) -> Iterator[Source]:
             if isinstance(inner, Source):
                 yield inner
                 continue
-            with io.BufferedReader(_Metered(name, inner, allowance, depth)) as stream:
+            metered: Any = _Metered(name, inner, allowance, depth)
+            with io.BufferedReader(metered) as stream:
                 yield from _unpacked(Source(name, stream, allowance), depth + 1)
     except (*_DAMAGE, NotImplementedError) as error:
         raise CelltideError(f"{source.name} cannot be unpacked: {error}") from error

@@ -40,7 +40,7 @@ def local_sites(
     for name, cells in site_cells(method, panel).items():
         adjoining = cells[-1] - cells[0] + 1 == len(cells)  # then a view will do
         own = history.take(slice(cells[0], cells[-1] + 1) if adjoining else cells)
-        sites[name] = Site(name, own, (locations or {}).get(name))
+        sites[name] = Site(name, own.trimmed(), (locations or {}).get(name))
     return sites
 
 

@@ -68,7 +68,7 @@ def join_state(facts: dict[str, Any], arrays: Arrays) -> State:
         "sites": tuple(facts["sites"]),
         "ledger": tuple(facts["ledger"]),
     }
-    return State(**(facts | typed | arrays))
+    return State(**{**facts, **typed, **arrays})
 
 
 def save_checkpoint(
@@ -101,7 +101,7 @@ def load_checkpoint(path: Path) -> tuple[dict[str, Any], State | None, dict[str,
     check_format(found, path)
     if digest(body, arrays) != expected:
         raise damaged
-    groups = grouped(arrays)
+    groups: dict[str, Any] = grouped(arrays)
     sites = {
         name: SiteState(round, **groups.get(f"site{i}", {}), own=groups.get(f"own{i}"))
         for i, (name, round) in enumerate(body["sites"])

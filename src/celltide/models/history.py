@@ -61,6 +61,14 @@ class History:
     def take(self, cells: Ints | slice) -> "History":
         return replace(self, values=self.values[cells])
 
+    def trimmed(self) -> "History":
+        """From the first value to the last, as a site would read it from its own files."""
+        seen = np.flatnonzero(~np.isnan(self.values).all(axis=0))
+        first, end = int(seen[0]), seen[-1] + 1
+        return replace(
+            self, values=self.values[:, first:end], start=self.start + first * self.period
+        )
+
     def days(self, positions: Ints | Floats) -> Floats:
         """When each position starts, in days since 1970."""
         return (self.start - _EPOCH) / DAY + positions / self.per_day

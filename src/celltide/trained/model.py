@@ -20,7 +20,7 @@ from celltide.threads import parallel_map
 
 Progress = Callable[[str, int, int], None]
 
-CALIBRATION_CELLS = 32  # in one piece of work
+CALIBRATION_CELLS = 64  # in one piece of work
 FORECAST_ROWS = 3072  # of (cell, origin, lead) in one piece of work, which then fits the cache
 
 
@@ -85,12 +85,14 @@ class Model:
 
         A real site, which never sees the exact `state.changes`, passes the `members` it received.
         """
-        members = members or final_weights(method, state)
+        members = list(members or final_weights(method, state))
         by_site = np.append(model_rows(state, state.changes), 0)
         for place, name in enumerate(state.sites if not method.aggregator else ()):
             if name in sites and (own := sites[name].own) is not None:
-                by_site[place] = 0 if method.pooled else len(members)
-                members = [own] if method.pooled else [*members, own]
+                if method.pooled:
+                    members.clear()
+                by_site[place] = len(members)
+                members.append(own)
         member = by_site[_places(panel.sites, pl.Series(state.sites, dtype=pl.String))]
         history, kept = history_for(method, panel), dict[str, Floats]()
 

@@ -1,6 +1,7 @@
 """The adjacent channel: how the hours and days before the origin differed from the usual."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def _typical_error(past: Past, slots: int) -> Floats:
     """The recent mean size of residuals. A short history leans on its spread and its level."""
     runs, weights = past.runs, fading(7 * slots, RECENT_DAYS * slots)
     size = (np.abs(runs["residual"]) + np.abs(runs["calm"])) @ weights / 2
-    level = np.abs(past.low / np.where(past.span > 0, past.span, 1))[:, 0].astype(np.float32)
+    level = np.abs(past.low / np.where(past.unit > 0, past.unit, 1))[:, 0].astype(np.float32)
     count = past.count[:, 0]
     guess = (0.15 + np.minimum(level, 30) / count**2) / np.maximum(count / slots, 1)
     return ((size + 2 * guess) / (runs["seen"] @ weights + 2))[:, None]
@@ -60,7 +61,7 @@ def _memory(past: Past, slots: int) -> list[Floats]:
     ]
 
 
-def _facts(history: History, past: Past, ends: Ints, size: Floats, repeats: Floats) -> list[Floats]:
+def _facts(history: History, past: Past, ends: Ints, size: Floats, repeats: Floats) -> list[Any]:
     """What kind of series this is, how much of it there is, and when it ends."""
     slots, turn = slots_per_day(history), (history.days(ends) % 1 * 2 * np.pi)[:, None]
     above_zero = (past.low / np.where(past.unit > 0, past.unit, 1)).astype(np.float32) / size
@@ -98,6 +99,11 @@ def adjacent(history: History, past: Past, ends: Ints, repeats: Floats) -> Adjac
     # Against yesterday, which follows a lasting change sooner than a profile does.
     both, within = runs["seen"][:, slots:] * runs["seen"][:, :-slots], windows[slots:, 2:6]
     before, now = (load[:, :-slots] * both) @ within, (load[:, slots:] * both) @ within
+    change = np.abs(load[:, slots:] - load[:, :-slots]) * both
+    longer = windows[slots:, columns(6, 24, 96)]
+    change = (change @ longer + typical) / (both @ longer + 1)
+    last_days = np.where(runs["seen"] > 0, load, np.inf)[:, -3 * slots :].reshape(-1, 3, slots)
+    troughs = np.nan_to_num(last_days.min(axis=2) - usual.min(axis=1, keepdims=True), posinf=0)
     rise = (now - before) / (before + floor * (both @ within + 1))
 
     # A holiday that nobody announced: how far the last hours went towards the other kind of day.
@@ -109,6 +115,8 @@ def adjacent(history: History, past: Past, ends: Ints, repeats: Floats) -> Adjac
         np.arcsinh(2 * share),
         np.arcsinh(3 * rise),
         np.arcsinh(2 * towards),
+        soft_log(change / typical),
+        np.arcsinh(2 * troughs / typical),
         soft_log(size[:, columns(2, 6, 24, 48, 168)] / typical) / 2,
         np.arcsinh(runs["residual"][:, -3:-1] / typical),
         np.arcsinh(daily / typical),

@@ -43,6 +43,11 @@ def _offsets(past: Past, at: Targets, now: Adjacent, centre: Floats) -> list[Flo
     def shape_of(table: Floats) -> Floats:
         return (table + floor) / level_of(table) - floor - tables["usual"]
 
+    def middle(run: Floats) -> Floats:
+        """The median of the last three days follows a lasting change and ignores one odd day."""
+        a, b, c = (at.earlier(run, 1, days) for days in (1, 2, 3))
+        return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+
     rivals = [tables[name] for name in ("long", "fast", "week1")]
     long, fast, median = map(shape_of, rivals)
     return [
@@ -62,6 +67,8 @@ def _offsets(past: Past, at: Targets, now: Adjacent, centre: Floats) -> list[Flo
         at.table(np.where(np.arange(7)[:, None] < SATURDAY, kind[:, 6:], kind[:, :1])) - centre,
         *(at.earlier(runs["residual"], *lag) for lag in ((1, 1), (1, 2), (7, 1))),
         *(at.earlier(smoothed, *lag) for lag in ((1, 1), (1, 2), (7, 1), (7, 2))),
+        middle(runs["residual"]),
+        middle(smoothed),
         at.earlier(load, 1, 1) - centre * at.earlier(seen, 1, 1),
         *(now.residual[:, [i]] for i in columns(1, 2, 6, 24)),
         *(now.share[:, [i]] * (centre + floor) for i in columns(1, 3, 6, 12, 24, 48, 96, 168, 336)),

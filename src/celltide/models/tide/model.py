@@ -25,7 +25,7 @@ from celltide.models.tide.split import BLOCKS, for_training, held_out
 STEPS, ORIGINS, LEADS = 2, 10, 24  # of a one-cell site's round; origins and leads are for each step
 ENOUGH_DAYS = 18
 SIZES = (1, 3, 8, 32)  # larger sites take larger batches, in few sizes since each is compiled
-MIX_RATE, SPREAD_RATE, SCRATCH_RATE = 100.0, 10.0, 2e-3
+MIX_RATE, SPREAD_RATE, SCRATCH_RATE = 150.0, 15.0, 8e-4
 
 
 @cache
@@ -136,7 +136,7 @@ class Tide:
         if self.base:
             start, trained = self._knots([self.initial(0), params], given)
             lean = np.nan_to_num(kept["lean"][query.cells], nan=trust)[:, None, None]
-            forecast = start + lean * (trained - start)
+            forecast: Floats = start + lean * (trained - start)
         else:
             (forecast,) = self._knots([params], given)
         # Past the longest lead that the network knows, bands widen as a random walk's do.
