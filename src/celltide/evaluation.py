@@ -241,6 +241,6 @@ def accuracy_lines(accuracy: dict[str, Any] | None) -> list[str]:
         mase, leads = accuracy["mase"][key], [e for e in accuracy["by_lead"][key] if e is not None]
         # For a point forecast the loss over symmetric quantiles equals the absolute error.
         sql = accuracy["sql"] if key == "celltide" else mase
-        lines.append(f"  {name:15}{mase:8.3f}{leads[0]:12.3f}{leads[-1]:11.3f}{sql:15.3f}")
+        lines.append(f"  {name:15} {mase:7.3f} {leads[0]:11.3f} {leads[-1]:10.3f} {sql:14.3f}")
     held = ", ".join(f"{band}% holds {share:.0%}" for band, share in accuracy["coverage"].items())
     return [*lines, f"  Bands: {held}"]

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from celltide.data.frames import like
+from celltide.data.options import ReadOptions
 from celltide.data.panel import Panel
 from celltide.data.reading import read
 from celltide.errors import CelltideError
@@ -25,7 +26,7 @@ from celltide.trained.model import Model, Progress, history_for, last_period, si
 from celltide.trained.tables import Levels
 from celltide.trained.training import fingerprint, train
 
-UPDATE_SHARE = 8  # an update has an eighth of the first training's rounds
+UPDATE_SHARE = 6  # an update has a sixth of the first training's rounds
 
 
 class Forecaster:
@@ -88,6 +89,18 @@ class Forecaster:
         """Each site's cluster, or -1 if it has none."""
         return dict(zip(self.model.state.sites, self.model.state.clusters.tolist(), strict=True))
 
+    def read(self, data: Any, *, sites: bool = False, **reading: Any) -> Panel:
+        """Read `data` as the model's own was: in its time zone, joined alike into its periods and,
+        with `sites`, grouped alike. Options given here win."""
+        known = self._model.reading if self._model else {}
+        left_open = {
+            name: value
+            for name, value in known.items()
+            if reading.get(name) in (None, getattr(ReadOptions, name))
+            and (sites or name != "site_col")
+        }
+        return read(data, **reading | left_open)
+
     def _runner(self, panel: Panel) -> LocalRunner:
         history_for(self.method, panel.take(np.arange(1)))  # refuses an unknown country early
         sites = local_sites(self.method, panel, self.locations)
@@ -121,7 +134,7 @@ class Forecaster:
         """Forecast from the end of `data`, or of the data last trained on. One day by default."""
         model = self.model
         if data is not None:
-            panel = read(data, **reading)
+            panel = self.read(data, **reading)
         elif self._seen:
             panel, data = self._seen
         else:
@@ -156,7 +169,7 @@ class Forecaster:
 
         `outcome` in the returned summary is adopted, rejected or, for the same data, unchanged.
         """
-        model, panel = self.model, read(data, **reading)
+        model, panel = self.model, self.read(data, sites=True, **reading)
         model.check_period(panel)
         if not self.method.aggregator:
             raise CelltideError(f"--method {self.settings.method} is not federated; train it again")
@@ -171,6 +184,11 @@ class Forecaster:
         usual = max(self.settings.rounds // UPDATE_SHARE, 2)
         rounds = usual if rounds is None else max(replace(self.settings, rounds=rounds).rounds, 1)
         runner = self._runner(panel)
+        if runner.sites.keys().isdisjoint(model.state.sites):
+            raise CelltideError(
+                f"the data has none of the model's sites, such as {model.state.sites[0]!r}; "
+                "check the files and --site-col, or train a new model"
+            )
         state = go_on(self.method, model.state, tuple(runner.sites), rounds)
         self._model = train(runner, state, panel, self.progress)
         before, after = set(model.state.sites), self.model.state

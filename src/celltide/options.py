@@ -4,6 +4,7 @@ from dataclasses import field
 from typing import Any
 
 
-def option(default: Any, text: str) -> Any:
-    """A field with its default and its line of help."""
-    return field(default=default, metadata={"help": text})
+def option(default: Any, text: str, several: bool = False) -> Any:
+    """A field with its default and its line of help. With `several` it is a list with commas, to
+    which a repeated option adds."""
+    return field(default=default, metadata={"help": text, "several": several})

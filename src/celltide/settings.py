@@ -77,7 +77,7 @@ class Settings:
     participants: int = option(32, "Sites that train in each round.")
     seed: int = option(0, "Seed of all randomness.")
     codec: str = option("deadzone", "deadzone, rounding, qsgd, topk, autoencoder or none.")
-    rate: float = option(0.2, "An upload's budget, in bits for each parameter.")
+    rate: float = option(0.25, "An upload's budget, in bits for each parameter.")
     broadcast_rate: float = option(3.0, "The broadcast's budget, in bits for each parameter.")
     feedback: bool = option(True, "Add what the codec left out to a site's next upload.")
     clusters: str | int = option("auto", "How many clusters of sites, or auto.")
@@ -124,7 +124,8 @@ class Settings:
                 )
             object.__setattr__(self, "clusters", int(self.clusters))
         try:
-            days = {date.fromisoformat(str(day)[:10]).isoformat() for day in self.holidays}
+            given = [self.holidays] if isinstance(self.holidays, str | date) else self.holidays
+            days = {date.fromisoformat(str(day)[:10]).isoformat() for day in given}
         except ValueError as error:
             raise CelltideError(f"holidays must be dates such as 2026-12-25: {error}") from None
         object.__setattr__(self, "holidays", tuple(sorted(days)))

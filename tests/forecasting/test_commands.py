@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from celltide import Forecaster
+from celltide import Forecaster, read
 from celltide.cli import app
 from celltide.data.generator import generate
 
@@ -125,3 +125,62 @@ def test_nothing_is_overwritten_unasked(export, unbroken):
 def test_help_loads_no_numerical_library():
     code = "import sys, celltide.cli; sys.exit(bool({'numpy', 'polars', 'jax'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_saved_model_reads_data_as_its_own_was_read(tmp_path):
+    frame = (
+        generate(6, 10)
+        .to_frame()
+        .with_columns(
+            pl.col("ds").dt.replace_time_zone("UTC"), region=pl.col("unique_id").str.slice(7)
+        )
+    )
+    frame.write_parquet(export := tmp_path / "all.parquet")
+    reading = {"freq": "2h", "aggregate": "mean", "timezone": "Asia/Dubai", "site_col": "region"}
+    trained = Forecaster(rounds=1).fit(frame.filter(pl.col("ds").dt.day() < 13), **reading)
+    trained.save(model := tmp_path / "model")
+    run("forecast", export, "--model", model, "--out", tmp_path / "f.parquet")
+    assert pl.read_parquet(tmp_path / "f.parquet").equals(trained.predict(read(frame, **reading)))
+    facts = json.loads(run("update", export, "--model", model, "--json").stdout)
+    assert (facts["sites"], facts["joined"], facts["left"]) == (3, [], [])
+    assert (
+        "none of the model's sites"
+        in run("update", export, "--model", model, "--site-col", "unique_id").stderr
+    )
+
+
+def test_repeated_options_add_up(export, tmp_path):
+    run(
+        "forecast",
+        export,
+        "--rounds",
+        0,
+        "--level",
+        80,
+        "--level",
+        "90,95",
+        "--out",
+        tmp_path / "f.csv",
+    )
+    assert len(pl.read_csv(tmp_path / "f.csv").columns) == 2 + 7
+    hours = ["--forbidden-hours", "0-3", "--forbidden-hours", "6-24"]
+    run(
+        "advise",
+        export,
+        "--rounds",
+        0,
+        "--sleep-below",
+        1e9,
+        *hours,
+        "--windows",
+        0,
+        "--out",
+        tmp_path,
+    )
+    sleep = pl.read_csv(tmp_path / "sleep.csv", try_parse_dates=True)
+    assert (set(sleep["start"].dt.hour()), set(sleep["end"].dt.hour())) == ({3}, {6})
+
+
+def test_a_list_of_holidays_is_an_input_too(export, tmp_path):
+    (days := tmp_path / "days.csv").write_text("2026-01-06\n")
+    assert "is an input" in run("forecast", export, "--holidays", days, "--out", days).stderr

@@ -171,3 +171,18 @@ def test_every_real_set_is_forecast(real_data, trained):
         table = Forecaster(rounds=1).fit(panel).predict(level=80)
         assert table["unique_id"].n_unique() == len(panel.ids)
         assert np.isfinite(table.drop("unique_id", "ds").to_numpy()).all()
+
+
+@pytest.mark.parametrize("glitch", [1e5, 2**32 - 1, -(2**31)])
+@pytest.mark.parametrize("hours_ago", [1, 2, 30, 240])
+def test_one_glitch_does_not_spoil_the_forecast(trained, glitch, hours_ago):
+    clean = generate(6, 28, seed=2)
+    spoilt = replace(clean, values=clean.values.copy())
+    spoilt.values[:, -hours_ago] = glitch
+    expected, found = (
+        np.stack(list(dict(sorted(bands(trained, p).items())).values()))[:, 6:]
+        for p in (clean, spoilt)
+    )
+    level = clean.values.mean(axis=1)
+    assert (np.abs(found - expected)[..., 2].mean(axis=1) < 0.3 * level).all()
+    assert (found[..., 3] > 0.6 * expected[..., 2]).all()  # or a busy cell might be put to sleep

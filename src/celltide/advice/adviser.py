@@ -18,7 +18,6 @@ from celltide.advice.sleep import allowed_periods, plan_sleep
 from celltide.data.grid import DAY
 from celltide.data.options import ReadOptions
 from celltide.data.panel import Panel
-from celltide.data.reading import read
 from celltide.data.spans import format_span, periods_in
 from celltide.errors import CelltideError
 from celltide.evaluation import BANDS, FAN, Forecasts, evaluate_model
@@ -80,7 +79,7 @@ def advise(
         raise CelltideError(f"advise has no option {name!r}; training options go to a Forecaster")
     if not isinstance(model, Forecaster):
         model = Forecaster() if model is None else Forecaster.load(os.fspath(model))
-    forecaster, panel, given = model, read(data, **options), _trained(model)
+    forecaster, panel, given = model, model.read(data, **options), _trained(model)
     grid, now, progress = panel.grid, panel.periods, forecaster.progress
     if given:
         given.check_period(panel)

@@ -27,7 +27,9 @@ class Rules:
     )
     risk: float = option(0.1, "The accepted chance that a period's load passes a threshold.")
     min_sleep: str | int = option("2h", "The shortest sleep: a span, or periods. 0 is no minimum.")
-    forbidden_hours: str | None = option(None, "When no cell sleeps, such as 6-9,17:30-22.")
+    forbidden_hours: str | None = option(
+        None, "When no cell sleeps, such as 6-9,17:30-22.", several=True
+    )
 
     def __post_init__(self) -> None:
         for name in ("sleep_below", "capacity"):
@@ -40,6 +42,8 @@ class Rules:
                     f"--{name.replace('_', '-')} must be a share from {low} to {high}, such as "
                     f"{getattr(Rules, name)}, not {given!r}"
                 )
+        if self.capacity is not None and (self.sleep_below or -math.inf) > self.capacity:
+            raise CelltideError("--sleep-below is above --capacity; are they swapped?")
         self.shortest(timedelta(hours=1))
         self.forbidden()
 

@@ -42,7 +42,7 @@ def advise(
     from celltide.advice.result import TABLES, check_folder
     from celltide.report.page import REPORT, render, report_path, write_page
 
-    inputs = [*files, *([cells] if cells else [])]
+    inputs = [*files, *given.paths(), *([cells] if cells else [])]
     check_folder(out, inputs)
     report = report_path(out / REPORT, inputs)
     with progress_bars() as progress:

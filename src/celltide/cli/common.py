@@ -39,6 +39,7 @@ def _option(field: dataclasses.Field[Any]) -> inspect.Parameter:
     kind: Any = next(iter(get_args(field.type)), field.type)
     default = ("on" if field.default else "off") if kind is bool else field.default
     shown = "" if field.default is None else f"  [default: {default}]"
+    kind = list[str] if field.metadata["several"] else kind
     return _keyword(field.name, kind | None, None, text=field.metadata["help"] + shown)
 
 
@@ -59,6 +60,7 @@ def command(body: Callable[..., Outcome]) -> Callable[..., None]:
         try:
             for name, group in groups.items():
                 chosen = {p.name: values.pop(p.name) for p in options[name]}
+                chosen |= {k: ",".join(v) for k, v in chosen.items() if isinstance(v, list)}
                 build = getattr(group, "of", group)
                 values[name] = build(**{k: v for k, v in chosen.items() if v is not None})
             outcome = body(**values)

@@ -21,7 +21,7 @@ Out = Annotated[Path, typer.Option(help="The CSV or Parquet file to write.")]
 Horizon = Annotated[
     str | None, typer.Option(help="Periods, or a span such as 36h or 7d.  [default: one day]")
 ]
-Level = Annotated[str | None, typer.Option(help="Central bands in percent, such as 80,95.")]
+Level = Annotated[list[str] | None, typer.Option(help="Central bands in percent, such as 80,95.")]
 SavedModel = Annotated[
     Path | None, typer.Option(help="A saved model's folder. Without it, one is trained first.")
 ]
@@ -64,14 +64,13 @@ def forecast(
     level: Level = None,
 ) -> Outcome:
     """Forecast every cell from the end of the data."""
-    from celltide.data.reading import read
     from celltide.data.writing import check_output, write_table
     from celltide.trained.tables import check_request
 
-    check_output(out, files)
+    check_output(out, [*files, *given.paths()])
     with progress_bars() as progress:
         forecaster = forecaster_for(model, settings, faults, given, progress)
-        panel = read(files, **asdict(reading))
+        panel = forecaster.read(files, **asdict(reading))
         periods, _ = check_request(panel, horizon, level)
         training = {} if model else forecaster.fit(panel).summary
         write_table(forecaster.predict(panel, horizon=horizon, level=level), out)
@@ -96,18 +95,17 @@ def backtest(
     ] = None,
 ) -> Outcome:
     """Train once, up to the first cutoff, forecast what is already known, and score it."""
-    from celltide.data.reading import read
     from celltide.data.writing import check_output, write_table
     from celltide.evaluation import accuracy_lines, evaluate
 
-    check_output(out, files)
+    check_output(out, [*files, *given.paths()])
     if report:
         from celltide.report.page import render, report_path, write_page
 
-        report = report_path(report, files)
+        report = report_path(report, [*files, *given.paths()])
     with progress_bars() as progress:
         forecaster = forecaster_for(None, settings, faults, given, progress)
-        panel = read(files, **asdict(reading))
+        panel = forecaster.read(files, **asdict(reading))
         result = evaluate(
             panel, forecaster, windows=windows, step=step, horizon=horizon, level=level
         )

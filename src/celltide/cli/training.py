@@ -8,6 +8,7 @@ import typer
 
 from celltide.cli.common import Files, Outcome, progress_bars
 from celltide.data.options import ReadOptions
+from celltide.data.wording import counted
 from celltide.errors import CelltideError
 from celltide.options import option
 from celltide.settings import Faults, Settings
@@ -21,6 +22,9 @@ class TrainingFiles:
     radio: Path | None = option(None, "A radio scenario in JSON: adds airtime to the ledger.")
     holidays: Path | None = option(None, "A file that lists your own holidays, one date a row.")
     locations: Path | None = option(None, "fedda: a table of site, lon, lat, or a GeoJSON grid.")
+
+    def paths(self) -> list[Path]:
+        return [path for path in vars(self).values() if path]
 
     def keywords(self) -> dict[str, Any]:
         """The files' contents, as keywords of `Forecaster`."""
@@ -39,8 +43,8 @@ class TrainingFiles:
 def training_lines(facts: dict[str, Any]) -> list[str]:
     lines = [
         f"Trained {facts['architecture']} ({facts['parameters']:,} parameters) by "
-        f"{facts['method']}: {facts['rounds']} rounds, {facts['uplink_bytes']:,} bytes up and "
-        f"{facts['downlink_bytes']:,} down"
+        f"{facts['method']}: {counted(facts['rounds'], 'round')}, "
+        f"{facts['uplink_bytes']:,} bytes up and {facts['downlink_bytes']:,} down"
     ]
     if "airtime_s" in facts:
         lines.append(
@@ -125,16 +129,15 @@ def update(
     reading: ReadOptions,
     given: TrainingFiles,
     rounds: Annotated[
-        int | None, typer.Option(min=1, help="By default an eighth of the first training's.")
+        int | None, typer.Option(min=1, help="By default a sixth of the first training's.")
     ] = None,
 ) -> Outcome:
     """Bring a saved model up to date with a few more rounds. Pass recent weeks, not one day."""
-    from celltide.data.reading import read
     from celltide.forecaster import Forecaster
 
     with progress_bars() as progress:
         forecaster = Forecaster.load(model, progress=progress, **given.keywords())
-        panel = read(files, **asdict(reading))
+        panel = forecaster.read(files, sites=True, **asdict(reading))
         facts = forecaster.update(panel, rounds=rounds)
     if facts["outcome"] == "unchanged":
         return Outcome(facts, ["The model has seen this data already; nothing changed"])
@@ -147,5 +150,6 @@ def restore(model: Model) -> Outcome:
     """Bring back the model that the last update or overwrite replaced."""
     from celltide.trained.folder import restore_previous
 
-    restore_previous(model)
-    return Outcome({"out": str(model)}, [f"Restored the previous model in {model}"])
+    until = restore_previous(model).until
+    line = f"{model} now holds the model trained up to {until}; restoring again undoes this"
+    return Outcome({"out": str(model), "trained_until": until}, [line])

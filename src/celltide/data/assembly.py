@@ -77,6 +77,7 @@ def assemble(batches: list[Batch], options: ReadOptions, remarks: list[str]) -> 
         conflicts=filled.conflicts,
         stray_rows=timeline.stray_rows,
         remarks=tuple(remarks),
+        meaning=options.meaning(),
     )
     return _trimmed(Panel(ids, _sites(parts, ids), grid, values, notes), where)
 

@@ -17,8 +17,10 @@ def read_holidays(path: Path) -> tuple[str, ...]:
     table = read_side_table(path, ("date", "ds"))
     named = table.find("date", "ds")
     dated = [named] if named else [text.name for text in table.text if look_like_times(text).any()]
-    if len(dated) != 1:
-        raise CelltideError(f"{path} must have one column of dates, or a column called date")
+    if len(dated) != 1 or table.text.is_empty():
+        raise CelltideError(
+            f"{path} must list dates, in its only column of dates or in one called date"
+        )
     return tuple(table.times(dated[0]).drop_nulls().dt.date().cast(str))
 
 

@@ -16,9 +16,11 @@ CHOICES = {
 class ReadOptions:
     """Each field is a keyword of `celltide.read` and an option of every command that reads."""
 
-    id_col: str | None = option(None, "Column that names the cell; several as A,B.")
-    time_col: str | None = option(None, "Column with the start of each period, or DATE,TIME.")
-    value_col: str | None = option(None, "Column or counter to forecast.")
+    id_col: str | None = option(None, "Column that names the cell; several as A,B.", several=True)
+    time_col: str | None = option(
+        None, "Column with the start of each period, or DATE,TIME.", several=True
+    )
+    value_col: str | None = option(None, "Column or counter to forecast.", several=True)
     site_col: str | None = option(None, "Column that groups cells into sites.")
     wide: bool = option(False, "The table has one column for each cell.")
     timezone: str | None = option(None, "The network's time zone, such as Europe/Rome.")
@@ -31,6 +33,11 @@ class ReadOptions:
     decimal: str | None = option(None, "The decimal mark, . or , where numbers leave it open.")
     encoding: str | None = option(None, "Encoding of text that is not UTF-8, UTF-16 or cp1252.")
     sheet: str | None = option(None, "The worksheet to read, where several hold traffic.")
+
+    def meaning(self) -> dict[str, str]:
+        """The options given that change what the numbers mean, which a model must remember."""
+        names = ("timezone", "freq", "aggregate", "site_col")
+        return {n: given for n in names if (given := getattr(self, n)) != getattr(ReadOptions, n)}
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():

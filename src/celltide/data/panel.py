@@ -21,6 +21,7 @@ class Notes:
     stray_rows: int = 0
     empty_cells: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
+    meaning: dict[str, str] = field(default_factory=dict)  # see `ReadOptions.meaning`
 
 
 @dataclass(frozen=True, eq=False)

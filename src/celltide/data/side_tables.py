@@ -66,7 +66,8 @@ class SideTable:
         try:
             times = parse_times(text, time_format, consecutive=False)
         except CelltideError as error:
-            raise CelltideError(f"{self.name}: {error}") from None
+            cause = str(error).partition("; give --time-format")[0]  # which is for the traffic
+            raise CelltideError(f"{self.name}: {cause}; write dates like 2026-12-25") from None
         for row in (times.is_null() & text.is_not_null()).arg_true():
             raise CelltideError(f"{self.name}, line {self.lines[row]}: {text[row]!r} is not a date")
         return times
@@ -123,6 +124,7 @@ def _table(
     header = rows[top]
     if not named and any(is_number(entry) or time_kind(entry) for entry in header):
         header = [""] * max(len(rows[i]) for i in kept)
+        top = next(i for i in kept if i == top or any(map(time_kind, rows[i])))
     body = [i for i in kept if i >= top and rows[i] != header]
     if body and not rows[body[0]][0] and not re.search(r"\d", "".join(rows[body[0]])):
         body.pop(0)  # units

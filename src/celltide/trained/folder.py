@@ -60,6 +60,7 @@ def save_model(model: Model, folder: Path, custom: list[str], keep_previous: boo
         "custom": custom,
         "data": model.data,
         "until": model.until,
+        "reading": model.reading,
         "members": len(model.members),
         "cells": model.cells.to_list(),
         "state": facts,
@@ -116,16 +117,18 @@ def load_model(folder: Path, parts: dict[str, Any], name: str = CURRENT) -> Mode
         groups.get("kept", {}),
         body["data"],
         body["until"],
+        body["reading"],
     )
 
 
-def restore_previous(folder: Path) -> None:
-    """Swap the current model and the previous one."""
+def restore_previous(folder: Path) -> Model:
+    """Swap the current model and the previous one, which is returned."""
     current, previous = folder / CURRENT, folder / PREVIOUS
     if not previous.is_file():
         raise CelltideError(f"{folder} holds no previous model to restore")
-    load_model(folder, {"architecture": None}, PREVIOUS)
+    model = load_model(folder, {"architecture": None}, PREVIOUS)
     replaced = current.read_bytes() if current.exists() else None
     _write(current, previous.read_bytes())
     if replaced:
         _write(previous, replaced)
+    return model

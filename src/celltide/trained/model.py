@@ -1,7 +1,7 @@
 """What training leaves behind, and forecasts from it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -59,7 +59,8 @@ class Model:
     """`members` are sets of weights. The first is the global one, which also serves new cells.
 
     `cells` name the cells that were there in training; `member` and `kept` have a row for each.
-    `data` is the fingerprint of the data that it last trained on, which ended at `until`.
+    `data` is the fingerprint of the data that it last trained on, which ended at `until`, and
+    `reading` has the options that gave that data its meaning.
     """
 
     method: Method
@@ -70,6 +71,7 @@ class Model:
     kept: dict[str, Floats]
     data: str = ""
     until: str = ""
+    reading: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def adopt(
@@ -104,8 +106,8 @@ class Model:
                 kept[name][cells] = rows
 
         _in_pieces("Calibrating", member, CALIBRATION_CELLS, calibrate, progress)
-        until = last_period(panel)
-        return cls(method, state, members, panel.ids.cast(pl.String), member, kept, until=until)
+        cells, until = panel.ids.cast(pl.String), last_period(panel)
+        return cls(method, state, members, cells, member, kept, "", until, panel.notes.meaning)
 
     def check_period(self, panel: Panel) -> None:
         if panel.grid.period != self.state.period:

@@ -13,7 +13,7 @@ from celltide.errors import CelltideError
 from celltide.models.history import Floats, Ints
 from celltide.trained.model import Model, Progress
 
-Levels = float | str | Iterable[float] | None
+Levels = float | str | Iterable[float | str] | None
 
 NAME = "celltide"
 MAX_HORIZON_DAYS = 366
@@ -30,10 +30,11 @@ def horizon_in(span: int | str | None, panel: Panel) -> int:
 
 def quantile_columns(level: Levels) -> dict[str, float]:
     """The forecast's columns and their quantiles, in ascending order."""
-    given = level.split(",") if isinstance(level, str) else level
     try:
-        listed = [] if given is None else [given] if isinstance(given, Real | float) else given
-        levels = sorted({float(each) for each in listed})
+        listed = (
+            [] if level is None else [level] if isinstance(level, Real | float | str) else level
+        )
+        levels = sorted({float(part) for each in listed for part in str(each).split(",")})
     except (TypeError, ValueError):
         levels = [np.nan]
     if not all(0 < each < 100 for each in levels):

@@ -14,6 +14,7 @@ from celltide.models.history import Floats, History, Ints
 DAYS = 57  # eight weeks and the day in progress
 RECENT_DAYS = 28
 SATURDAY = 5
+GLITCH = 3  # usual ranges beyond the usual range
 _AGE = np.arange(DAYS - 1, -1, -1, dtype=np.float32)
 _RANKS = np.array([0.1, 0.3, 0.5, 0.7, 0.9], np.float32)
 
@@ -60,6 +61,26 @@ def blur(slots: int, hours: float) -> Floats:
     return (kernel / kernel.sum(axis=0)).astype(np.float32)
 
 
+def _without_glitches(window: Floats) -> Floats:
+    """Tame rare values far outside the range of all others, which the network has never seen.
+
+    A lone one, such as a counter's overflow, gives way to the value before it. A run of them may
+    be a real surge, and is only cut off.
+    """
+    ordered = np.sort(window, axis=1)  # NaN sorts last
+    count = np.count_nonzero(window == window, axis=1, keepdims=True)
+    rare = np.maximum(count // 100, np.minimum(count // 8, 3))
+    low, high = (np.take_along_axis(ordered, at, 1) for at in (rare, count - 1 - rare))
+    reach = np.where(high > low, GLITCH * (high - low), np.inf)
+    wild = (window < low - reach) | (window > high + reach)
+    if not wild.any():
+        return window
+    beside = np.pad(wild, ((0, 0), (1, 1)))
+    alone, before = wild & ~beside[:, :-2] & ~beside[:, 2:], np.roll(window, 1, axis=1)
+    before = np.where(np.isnan(before), np.take_along_axis(ordered, count // 2, 1), before)
+    return np.clip(np.where(alone, before, window), low - reach, high + reach)
+
+
 def _rescaled(window: Floats) -> tuple[Floats, Floats, Floats]:
     """In float64, so that the data's unit leaves no trace in the float32 result."""
     low = np.fmin.reduce(window, axis=1, keepdims=True).astype(np.float64)
@@ -92,7 +113,7 @@ def look_back(history: History, cells: Ints, ends: Ints) -> Past:
     rows, slots = len(cells), slots_per_day(history)
     width, total = history.per_day / slots, (DAYS - 1) * slots
     edges = np.round(np.arange(total + 1) * width).astype(int)
-    raw, low, span = _rescaled(history.window(cells, ends, edges[-1]))
+    raw, low, span = _rescaled(_without_glitches(history.window(cells, ends, edges[-1])))
 
     # Lay the slots out by calendar day, the day in progress last.
     middle = history.days(ends - width / 2) + 1e-7
