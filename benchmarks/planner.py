@@ -63,7 +63,7 @@ def judge(name: str, pilot_seeds: list[int], grid_seeds: list[int]) -> None:
         times = {choice: time_to(plan.target, curves[choice]) for choice in (*grid, best.choice)}
         least, work = (
             min(times.values()),
-            sum(p.choice[0] * p.points[-1].rounds for p in plan.pilots),
+            2 * sum(p.choice[0] * p.points[-1].rounds for p in plan.pilots),
         )
         stopped = next(point for point in curves[best.choice] if point.rounds == best.rounds)
         print(

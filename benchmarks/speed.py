@@ -1,6 +1,6 @@
 """Wall time and peak memory of whole processes, on generated traffic, beside the peers.
 
-python benchmarks/speed.py small | large | huge | quarter-hours [--peers PYTHON]
+python benchmarks/speed.py small | jinan | large | huge | quarter-hours [--peers PYTHON]
 """
 
 import argparse
@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from tasks import folder as real_folder
 from tasks import row
 
 from celltide import Forecaster
@@ -110,8 +111,15 @@ def large(folder: Path, python: str | None) -> None:
         peers(folder, python, 10_000, train, forecast)
 
 
+def jinan(folder: Path, _: str | None) -> None:
+    task = ["--horizon", 24, "--windows", 21, "--step", 7, "--level", "20,40,60,80"]
+    data, out = real_folder() / "jinan.parquet", folder / "out.parquet"
+    measure("backtest of jinan", CELLTIDE, "backtest", data, *task, "--out", out)
+
+
 if __name__ == "__main__":
     parts = {
+        "jinan": jinan,
         "small": small,
         "large": large,
         "huge": lambda folder, _: spine(folder, 100_000),

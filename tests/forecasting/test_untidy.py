@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 
 from celltide import CelltideError, Forecaster, read
 from celltide.data.generator import generate
@@ -186,3 +187,30 @@ def test_one_glitch_does_not_spoil_the_forecast(trained, glitch, hours_ago):
     level = clean.values.mean(axis=1)
     assert (np.abs(found - expected)[..., 2].mean(axis=1) < 0.3 * level).all()
     assert (found[..., 3] > 0.6 * expected[..., 2]).all()  # or a busy cell might be put to sleep
+
+
+@pytest.mark.parametrize("days", [3, 28])
+def test_a_nightly_backup_is_no_glitch(trained, days):
+    panel = generate(1, days)
+    panel.values[:] = np.random.default_rng(0).normal(1, 0.05, panel.periods)
+    panel.values[:, 2::24] = 15
+    assert trained.predict(panel)["celltide"][2] == pytest.approx(15, rel=0.15)
+
+
+def test_many_overflows_do_not_spoil_the_forecast(trained):
+    clean = generate(3, 28, seed=2)
+    spoilt = replace(clean, values=clean.values.copy())
+    spoilt.values[:, 5::70] = 2**32 - 1
+    expected, found = (trained.predict(p)["celltide"] for p in (clean, spoilt))
+    assert (found - expected).abs().mean() < 0.05 * expected.mean()
+
+
+@pytest.mark.parametrize("minutes", [15, 60, 720, 1440])
+@pytest.mark.parametrize("horizon", [1, 9])
+def test_a_forecast_does_not_depend_on_the_other_cells_asked_for(minutes, horizon):
+    panel = generate(3, 35, timedelta(minutes=minutes))
+    forecaster = Forecaster(rounds=0).fit(panel)
+    together, alone = (
+        forecaster.predict(p, horizon=horizon, level=80) for p in (panel, panel.take(np.arange(1)))
+    )
+    assert_frame_equal(together.head(horizon), alone, rel_tol=1e-4)

@@ -198,9 +198,11 @@ def plan_uplink(
 
     def run(choice: Choice) -> Generator[Point, None, None]:
         label = f"Pilot {next(numbers)} of at most {MOST_PILOTS}"
-        for point in simulation.run(choice, limit):
+        # One run understates how much a small round's error varies, and so favours few sites.
+        runs = (each.run(choice, limit) for each in (simulation, simulation.twin()))
+        for point, again in zip(*runs, strict=True):
             forecaster.progress(label, point.rounds, limit)
-            yield point
+            yield point._replace(error=(point.error + again.error) / 2)
 
     given = Choice(min(settings.participants, sites), settings.rate)
     points, seen = run(given), []

@@ -108,6 +108,12 @@ class Simulation:
             if state.trained == rounds:
                 return
 
+    def twin(self) -> "Simulation":
+        """The same simulation under another seed."""
+        method = self.model.method
+        settings = replace(method.settings, seed=method.settings.seed ^ 2**31)
+        return replace(self, model=replace(self.model, method=replace(method, settings=settings)))
+
     def _point(self, method: Method, state: State) -> Point:
         model = replace(self.model, members=final_weights(method, state))
         latency, size = (sum(r[key] for r in state.ledger) for key in ("latency_s", "uplink_bytes"))

@@ -14,7 +14,7 @@ from celltide.models.history import Floats, History, Ints
 DAYS = 57  # eight weeks and the day in progress
 RECENT_DAYS = 28
 SATURDAY = 5
-GLITCH = 3  # usual ranges beyond the usual range
+FAR, ABSURD = 3, 1000  # times the range of the other values, beyond that range
 _AGE = np.arange(DAYS - 1, -1, -1, dtype=np.float32)
 _RANKS = np.array([0.1, 0.3, 0.5, 0.7, 0.9], np.float32)
 
@@ -69,16 +69,24 @@ def _without_glitches(window: Floats) -> Floats:
     """
     ordered = np.sort(window, axis=1)  # NaN sorts last
     count = np.count_nonzero(window == window, axis=1, keepdims=True)
-    rare = np.maximum(count // 100, np.minimum(count // 8, 3))
-    low, high = (np.take_along_axis(ordered, at, 1) for at in (rare, count - 1 - rare))
-    reach = np.where(high > low, GLITCH * (high - low), np.inf)
-    wild = (window < low - reach) | (window > high + reach)
+
+    def limits(rare: Ints, ranges: float) -> tuple[Floats, Floats]:
+        rare = np.minimum(rare, count // 8)
+        low, high = (np.take_along_axis(ordered, at, 1) for at in (rare, count - 1 - rare))
+        reach = np.where(high > low, ranges * (high - low), np.inf)
+        return low - reach, high + reach
+
+    # Once a fortnight is rarer than any daily or weekly event. Absurd values may be more common.
+    fortnights = -(-count * (DAYS - 1) // (14 * window.shape[1]))
+    far, absurd = limits(fortnights, FAR), limits(count // 50 + 3, ABSURD)
+    lowest, highest = np.maximum(far[0], absurd[0]), np.minimum(far[1], absurd[1])
+    wild = (window < lowest) | (window > highest)
     if not wild.any():
         return window
     beside = np.pad(wild, ((0, 0), (1, 1)))
     alone, before = wild & ~beside[:, :-2] & ~beside[:, 2:], np.roll(window, 1, axis=1)
     before = np.where(np.isnan(before), np.take_along_axis(ordered, count // 2, 1), before)
-    return np.clip(np.where(alone, before, window), low - reach, high + reach)
+    return np.clip(np.where(alone, before, window), lowest, highest)
 
 
 def _rescaled(window: Floats) -> tuple[Floats, Floats, Floats]:
@@ -99,7 +107,7 @@ def _slot_means(raw: Floats, edges: Ints) -> Floats:
 
 def _order_statistics(days: Floats, ranks: Floats, fallback: Floats) -> Floats:
     """Quantiles over days of each slot, as (ranks, rows, slots). NaN sorts last."""
-    ordered = np.ascontiguousarray(days.transpose(0, 2, 1))
+    ordered = days.transpose(0, 2, 1).copy()
     ordered.sort()
     count = (~np.isnan(days)).sum(axis=1, dtype=np.int32)
     at = ranks[:, None, None] * np.maximum(count - 1, 0).astype(np.float32)
