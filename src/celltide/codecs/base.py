@@ -77,6 +77,8 @@ def with_feedback(
     wanted = np.asarray(update + residual, np.float32)
     payload = codec.encode(wanted, rng)
     received = codec.decode(payload, wanted.size)
+    if np.array_equal(received, wanted):
+        return payload, np.zeros_like(wanted), 1.0
     sent = np.flatnonzero(received != 0)
     values = received[sent].astype(np.float64)
     keep = (values * wanted[sent]).sum() / (values * values).sum() if sent.size else 1.0

@@ -24,6 +24,7 @@ from celltide.models.architecture import Vector
 from celltide.models.history import Floats, Ints
 
 MEASURING_SITES = 6  # of a round's participants, those that also score the model for the ledger
+MEASURED_ROUNDS = 20  # at most, evenly spread
 VALIDATING_SITES = 256
 DRIFT_SITES, DRIFT_SHARE = 48, 0.2  # redraw when over this share of this many would now move
 LARGEST_SCORE = 0.25  # no report counts for more, unless most are larger
@@ -81,9 +82,10 @@ def requests(method: Method, state: State, absent: Collection[str] = ()) -> dict
         )
 
     training, rows = state.stage is Stage.TRAIN, model_rows(state, state.changes).tolist()
+    measured = training and not state.trained % -(-state.rounds // MEASURED_ROUNDS)
     asked = {
         site: pack_request(
-            request(rows[site], training and turn < MEASURING_SITES),
+            request(rows[site], measured and turn < MEASURING_SITES),
             int(state.accepted[site]) if training else -1,
         )
         for turn, site in enumerate(_chosen(method, state, absent).tolist())

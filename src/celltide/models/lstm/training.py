@@ -41,6 +41,13 @@ def _steps(model: DualLSTM, start: Any, state: Any, batches: Any, seeds: Any, co
     return jax.lax.fori_loop(0, count, step, state)
 
 
+@jax.jit
+def _begun(params: Any) -> Any:
+    """Transposed weights, which multiply faster, and no velocity."""
+    turned = {name: array.T for name, array in params.items()}
+    return turned, jax.tree.map(jnp.zeros_like, turned)
+
+
 def descend(
     model: DualLSTM, params: Params, x: Floats, y: Floats, rng: np.random.Generator
 ) -> Params:
@@ -49,8 +56,8 @@ def descend(
     rows = np.c_[x, y, 1 / np.bincount(batch)[batch]].astype(np.float32)
     batches = np.pad(rows, ((0, -len(y) % BATCH), (0, 0))).reshape(-1, BATCH, rows.shape[1])
     total = model.passes * len(batches)
-    params = {name: array.T for name, array in params.items()}
-    state = params, {name: np.zeros_like(array) for name, array in params.items()}
+    state = _begun(params)
+    params = state[0]
     for first in range(0, total, STEPS):
         chosen = batches[np.arange(first, first + STEPS) % len(batches)]
         seeds = rng.integers(2**32, size=STEPS, dtype=np.uint32)

@@ -109,7 +109,7 @@ function byRound(box, series, more) {
 function drawCurve(box) {
   const { loss } = data.training;
   const start = { name: "starting weights", colour: "rival", y: loss.map(() => 1), dashed: true, thick: 1, guide: true };
-  byRound(box, [{ name: "loss", colour: "good", y: loss, dots: loss.length <= 40 }, start], { base: 1, format: percent, smallest: 0.001, height: 200 });
+  byRound(box, [{ name: "loss", colour: "good", y: loss, dots: loss.filter(Number.isFinite).length <= 40 }, start], { base: 1, format: percent, smallest: 0.001, height: 200 });
 }
 
 function drawBytes(box) {
