@@ -1,8 +1,8 @@
 """Time and memory of reading generated exports. Each figure comes from a fresh process.
 
-python benchmarks/reading.py [small] [parquet] [csv] [xml] [telecom] [huge]
+python benchmarks/reading.py [small] [parquet] [csv] [xml] [telecom] [telecom_all] [huge]
 
-`huge` (100,000 cells) runs only when named.
+`telecom_all` (20 GB on disk) and `huge` (100,000 cells) run only when named.
 """
 
 import json
@@ -123,6 +123,10 @@ def telecom(folder: Path, days: int = 3) -> None:
     measure(f"Telecom Italia, {days} days, three series", "telecom", folder)
 
 
+def telecom_all(folder: Path) -> None:
+    telecom(folder, 62)
+
+
 def huge(folder: Path) -> None:
     import pyarrow.parquet
 
@@ -140,9 +144,9 @@ def main(arguments: list[str]) -> None:
         child(*arguments[1:])
         return
     parts: dict[str, Callable[[Path], None]] = {
-        part.__name__: part for part in (small, parquet, csv, xml, telecom, huge)
+        part.__name__: part for part in (small, parquet, csv, xml, telecom, telecom_all, huge)
     }
-    for name in arguments or list(parts)[:-1]:
+    for name in arguments or list(parts)[:-2]:
         with tempfile.TemporaryDirectory() as folder:
             parts[name](Path(folder))
 

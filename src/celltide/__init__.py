@@ -1,9 +1,9 @@
 """Federated traffic forecasting for mobile networks."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from celltide.errors import CelltideError
+from celltide.lazy import lazy_names
 
 if TYPE_CHECKING:
     from celltide.advice.adviser import advise
@@ -23,18 +23,12 @@ __all__ = [
     "write_report",
 ]
 
-# Loaded on first use, so that the command line starts without NumPy, Polars or JAX.
 _HOMES = {
-    "Forecaster": "celltide.forecaster",
-    "advise": "celltide.advice.adviser",
-    "evaluate": "celltide.evaluation",
-    "plan_uplink": "celltide.planning.planner",
-    "read": "celltide.data.reading",
-    "write_report": "celltide.report.page",
+    "Forecaster": "forecaster",
+    "advise": "advice.adviser",
+    "evaluate": "evaluation",
+    "plan_uplink": "planning.planner",
+    "read": "data.reading",
+    "write_report": "report.page",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'celltide' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -1,8 +1,8 @@
 """The OFDMA uplink: channel, sub-channel allocators and round bounds. It knows no forecasting."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from celltide.lazy import lazy_names
 from celltide.radio.scenario import Scenario, load_scenario
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ __all__ = [
     "round_time",
 ]
 
-# Loaded on first use, so that the command line can show a Scenario without NumPy or SciPy.
 _HOMES = {
     "Allocation": "allocation",
     "allocate": "allocation",
@@ -32,9 +31,4 @@ _HOMES = {
     "allocate_waves": "schedule",
     "round_time": "schedule",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)
