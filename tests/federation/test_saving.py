@@ -1,6 +1,7 @@
 """Models and checkpoints: nothing is lost, and a resumed run equals an unbroken one."""
 
 import json
+import os
 import resource
 import shutil
 import signal
@@ -140,3 +141,15 @@ def test_a_model_and_a_checkpoint_of_format_1_still_work(tmp_path):
         data, checkpoint=folder / "checkpoint.safetensors", resume=True
     )
     assert_frame_equal(resumed.predict(level=80), expected, rel_tol=0.05)
+
+
+def test_saving_clears_old_leftovers_but_not_another_writer_s_files(trained, saved):
+    old, recent = (saved / f"weights-{digit * 16}.safetensors" for digit in "01")
+    old.touch()
+    for path in saved.iterdir():
+        os.utime(path, (0, 0))
+    recent.touch()
+    Forecaster(rounds=0).fit(PANEL).save(saved, overwrite=True)
+    assert recent.exists() and not old.exists()
+    Forecaster.restore(saved)
+    assert Forecaster.load(saved).summary == trained.summary

@@ -1,6 +1,8 @@
 """A model's folder. `model.json` names the tensor file, so replacing it switches models at once."""
 
 import json
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from celltide.settings import Settings
 from celltide.trained.model import Model
 
 CURRENT, PREVIOUS, CHECKPOINT = "model.json", "previous.json", "checkpoint.safetensors"
+RECENT_S = 600
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
@@ -38,13 +41,15 @@ def _tensor_file(checksum: str) -> str:
 
 
 def _tidy(folder: Path) -> None:
-    """Delete tensor files that neither version names, and what killed writes left."""
+    """Delete tensor files that neither version names, and what killed writes left.
+
+    Recent files stay, since another process may be in the middle of saving or loading them.
+    """
     named = b"".join(p.read_bytes() for p in (folder / CURRENT, folder / PREVIOUS) if p.exists())
-    for path in folder.glob(_tensor_file("?" * 16)):
-        if path.name.encode() not in named:
-            path.unlink()
-    for path in folder.glob(".????????.partial.*"):
-        path.unlink()
+    for path in (*folder.glob(_tensor_file("?" * 16)), *folder.glob(".????????.partial.*")):
+        with suppress(FileNotFoundError):
+            if path.name.encode() not in named and path.stat().st_mtime < time.time() - RECENT_S:
+                path.unlink()
 
 
 def save_model(model: Model, folder: Path, custom: list[str], keep_previous: bool = True) -> None:

@@ -14,8 +14,13 @@ from celltide.models.lstm.network import BATCH, HIDDEN, DualLSTM
 
 LEARNING_RATE, MOMENTUM = 0.01, 0.9
 STEPS = 128  # of one call, at most, so that sites of every size share one compiled loop
-# Both are measured: the default level, 3, makes a step a fifth slower.
-COMPILER = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 2}
+# All are measured: the default level, 3, makes a step a fifth slower, and the last two save 3%.
+COMPILER = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_backend_optimization_level": 2,
+    "xla_cpu_copy_insertion_use_region_analysis": True,
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+}
 
 
 def keep_factors(seed: Any, lags: int, dropout: float) -> Any:
