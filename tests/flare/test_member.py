@@ -3,12 +3,15 @@
 from concurrent.futures import Future
 from datetime import timedelta
 
+import polars as pl
 import pytest
 from flare.hosts import traffic
 
-from celltide import CelltideError
+from celltide import CelltideError, read
 from celltide.data.options import ReadOptions
+from celltide.federation.local import local_sites
 from celltide.federation.messages import Request, Stage, pack_request
+from celltide.federation.site import SiteState, site_step
 from celltide.flare.member import Member
 from celltide.flare.terms import federated, terms_of
 from celltide.settings import Settings
@@ -110,3 +113,16 @@ def test_a_site_that_is_always_too_slow_sits_out_ever_longer(monkeypatch):
         if not sites.away():
             waits += sites.exchange({"north": b""}) == {}
     assert waits == 6  # at about 0, 1, 3, 7, 15 and 31 minutes
+
+
+@pytest.mark.parametrize("stage", [Stage.PILOT, Stage.TRAIN])
+def test_a_site_with_a_shorter_span_in_a_common_file_answers_as_in_one_process(tmp_path, stage):
+    frame = traffic()
+    inner = pl.col("ds").is_between(pl.col("ds").min() + 50 * HOUR, pl.col("ds").max() - 30 * HOUR)
+    frame.filter(inner | (pl.col("region") != "north")).write_csv(data := tmp_path / "all.csv")
+    member = Member("north", [data], ReadOptions(site_col="region"), tmp_path, tmp_path / "model")
+    method, note = federated(SETTINGS), asking(1, stage=stage)
+    site = local_sites(method, read(data, site_col="region"))["north"]
+    assert member.answer(note) == {
+        "upload": site_step(method, site, note["request"], SiteState())[0]
+    }

@@ -72,7 +72,8 @@ class Member:
                 )
             panel = panel.take(own)
         self.panel: Panel = panel
-        self.site, self.stamps = Site(self.name, History.of(panel), self.location), stamps
+        self.site = Site(self.name, History.of(panel).trimmed(), self.location)
+        self.stamps = stamps
         say("\n".join(describe(summarise(panel))))
 
     def _join(self, note: Note, settings: Settings) -> Method:
