@@ -11,7 +11,7 @@ from celltide.data.panel import Panel
 from celltide.data.reading import read
 from celltide.data.wording import counted
 from celltide.forecaster import Forecaster
-from celltide.models.history import Floats, History, Ints, clock_of
+from celltide.models.history import Floats, History, Ints, windows_on_clock
 from celltide.trained import tables
 from celltide.trained.model import Model, Progress
 from celltide.trained.tables import Levels
@@ -95,11 +95,10 @@ def naive_forecasts(panel: Panel, ends: Ints, horizon: int) -> dict[str, Floats]
     earlier day, and after a week of those the last value.
     """
     history, cells = History.of(panel), np.arange(len(panel.ids))
-    clock, day = clock_of(panel.grid, np.arange(ends.max() + horizon)), _day(history)
-    known = np.maximum.accumulate(clock)[ends - 1] + 1
+    known, targets = windows_on_clock(panel.grid, ends, horizon)
+    day = _day(history)
     seen = np.stack([history.last_seen(cells, np.full(len(cells), end)) for end in known], axis=1)
     last = np.where(seen < 0, np.nan, history.values[cells[:, None], seen])[..., None]
-    targets = clock[ends[:, None] + np.arange(horizon)]
     latest = targets - day * np.maximum((targets - known[:, None]) // day + 1, 1)
     seasonal = np.full((len(cells), *targets.shape), np.nan, panel.values.dtype)
     for back in range(LOOK_BACK_DAYS):

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from celltide.data.frames import like
+from celltide.data.holidays import check_country
 from celltide.data.options import ReadOptions
 from celltide.data.panel import Panel
 from celltide.data.reading import read
@@ -22,7 +23,7 @@ from celltide.radio import Scenario
 from celltide.settings import Faults, Settings
 from celltide.trained import folder as folders
 from celltide.trained import tables
-from celltide.trained.model import Model, Progress, history_for, last_period, silent
+from celltide.trained.model import Model, Progress, last_period, silent
 from celltide.trained.tables import Levels
 from celltide.trained.training import fingerprint, train
 
@@ -102,7 +103,7 @@ class Forecaster:
         return read(data, **reading | left_open)
 
     def _runner(self, panel: Panel) -> LocalRunner:
-        history_for(self.method, panel.take(np.arange(1)))  # refuses an unknown country early
+        check_country(self.settings.country)
         sites = local_sites(self.method, panel, self.locations)
         return LocalRunner(self.method, sites, self.faults, self.radio)
 

@@ -5,7 +5,7 @@ from datetime import date
 from typing import Any
 
 from celltide.errors import CelltideError
-from celltide.options import option
+from celltide.options import flag, option
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "method": (
@@ -59,10 +59,6 @@ _PAPER: dict[str, Any] = {
 }
 
 
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
 @dataclass(frozen=True)
 class Settings:
     """Each field is a keyword of `celltide.Forecaster` and an option of every command that trains.
@@ -109,13 +105,13 @@ class Settings:
         for name, allowed in CHOICES.items():
             if (given := getattr(self, name)) not in allowed:
                 choices = ", ".join(filter(None, allowed))
-                raise CelltideError(f"{_flag(name)} must be one of {choices}, not {given!r}")
+                raise CelltideError(f"{flag(name)} must be one of {choices}, not {given!r}")
         for name, (low, high) in RANGES.items():
             given, whole = getattr(self, name), self.__annotations__[name] is int
             if not isinstance(given, int if whole else int | float) or not low <= given <= high:
                 kind = "a whole number" if whole else "a number"
                 raise CelltideError(
-                    f"{_flag(name)} must be {kind} from {low} to {high}, not {given!r}"
+                    f"{flag(name)} must be {kind} from {low} to {high}, not {given!r}"
                 )
         if self.clusters != "auto":
             if not str(self.clusters).isdecimal() or not 1 <= int(self.clusters) <= MAX_CLUSTERS:

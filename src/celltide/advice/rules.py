@@ -8,7 +8,7 @@ from numbers import Real
 
 from celltide.data.spans import parse_span
 from celltide.errors import CelltideError
-from celltide.options import option
+from celltide.options import flag, option
 
 MINUTES_A_DAY = 1440
 _TIME = r"\s*([01]?\d|2[0-4])(?:[:.h]([0-5]\d))?\s*"
@@ -35,11 +35,11 @@ class Rules:
         for name in ("sleep_below", "capacity"):
             given = getattr(self, name)
             if given is not None and not (isinstance(given, Real) and math.isfinite(given)):
-                raise CelltideError(f"--{name.replace('_', '-')} must be a number, not {given!r}")
+                raise CelltideError(f"{flag(name)} must be a number, not {given!r}")
         for name, low, high in (("risk", 0.001, 0.999), ("sleep_share", 0, 1)):
             if not (isinstance(given := getattr(self, name), Real) and low <= float(given) <= high):
                 raise CelltideError(
-                    f"--{name.replace('_', '-')} must be a share from {low} to {high}, such as "
+                    f"{flag(name)} must be a share from {low} to {high}, such as "
                     f"{getattr(Rules, name)}, not {given!r}"
                 )
         if self.capacity is not None and (self.sleep_below or -math.inf) > self.capacity:

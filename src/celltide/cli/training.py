@@ -8,7 +8,7 @@ import typer
 
 from celltide.cli.common import Files, Outcome, progress_bars
 from celltide.data.options import ReadOptions
-from celltide.data.wording import counted
+from celltide.data.wording import counted, listed
 from celltide.errors import CelltideError
 from celltide.options import option
 from celltide.settings import Faults, Settings
@@ -110,8 +110,6 @@ def train(
 
 
 def _update_lines(facts: dict[str, Any]) -> list[str]:
-    from celltide.data.summary import listed
-
     lines = {
         "adopted": ["The update is adopted; `celltide restore` brings back the previous model"],
         "rejected": ["The update validated no better than the model, which keeps its weights"],

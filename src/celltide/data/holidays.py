@@ -43,3 +43,8 @@ def holiday_days(
                 "such as IT or DE-BY, or your own dates with --holidays"
             ) from None
     return np.unique(np.array(days, "datetime64[D]").astype(np.int64))
+
+
+def check_country(country: str | None) -> None:
+    """Refuse an unknown country before any work. Any year tells."""
+    holiday_days(country, (), 2026, 2026)

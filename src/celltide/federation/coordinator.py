@@ -56,9 +56,9 @@ def broadcast(method: Method, change: Vector) -> bytes:
     return broadcast_codec(method.settings).encode(change, np.random.default_rng(0))
 
 
-def model_rows(state: State, changes: Vector) -> Ints:
-    """The row of `changes` that each site uses."""
-    return np.where(state.clusters + 1 < len(changes), state.clusters + 1, 0)
+def model_rows(state: State) -> Ints:
+    """The row of `state.changes` that each site uses."""
+    return np.where(state.clusters + 1 < len(state.changes), state.clusters + 1, 0)
 
 
 def requests(method: Method, state: State, absent: Collection[str] = ()) -> dict[str, bytes]:
@@ -81,7 +81,7 @@ def requests(method: Method, state: State, absent: Collection[str] = ()) -> dict
             state.trust,
         )
 
-    training, rows = state.stage is Stage.TRAIN, model_rows(state, state.changes).tolist()
+    training, rows = state.stage is Stage.TRAIN, model_rows(state).tolist()
     measured = training and not state.trained % -(-state.rounds // MEASURED_ROUNDS)
     asked = {
         site: pack_request(

@@ -17,6 +17,7 @@ from celltide.flare.admin import Session, attendance, run_to_end
 from celltide.flare.kits import ADMIN, COORDINATOR, identity, load_kit, provision
 from celltide.flare.options import Patience
 from celltide.flare.terms import Note, federated
+from celltide.options import flag
 from celltide.settings import Settings
 from celltide.trained.folder import CHECKPOINT, check_free, save_model
 from celltide.trained.model import Model, Progress, silent
@@ -119,7 +120,7 @@ def train(
             f"{MAX_SITES}. `celltide train` trains the same model in one process"
         )
     given = asdict(reading) | {"locations": locations}
-    chosen = {f"--{k.replace('_', '-')}": v for k, v in given.items() if v}
+    chosen = {flag(k): v for k, v in given.items() if v}
     arguments = [flag if v is True else f"{flag}={v}" for flag, v in chosen.items()]
     arguments += [str(path.absolute()) for path in files]
     arguments += ["--share-data"] * method.shares_data  # one owner, and nothing leaves the machine

@@ -12,11 +12,12 @@ from celltide.flare.options import Patience
 from celltide.flare.roster import Line
 from celltide.flare.run import Run, method_for
 from celltide.flare.terms import Note, say
+from celltide.options import flag
 
 
 def _check_same(old: Note, new: Note) -> None:
     before, now = (plan["settings"] | {"sites": plan["sites"]} for plan in (old, new))
-    if differ := [f"--{k.replace('_', '-')}" for k, v in now.items() if before.get(k) != v]:
+    if differ := [flag(k) for k, v in now.items() if before.get(k) != v]:
         raise CelltideError(
             f"cannot resume: the coordinator's run has other settings ({', '.join(differ)}); "
             "give the same ones, or start again with --overwrite"

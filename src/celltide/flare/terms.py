@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from importlib.metadata import version
 from typing import Any
 
-from celltide.data.holidays import holiday_days
+from celltide.data.holidays import check_country
 from celltide.errors import CelltideError
 from celltide.federation.methods import Method, method_of
 from celltide.federation.store import digest
@@ -42,7 +42,7 @@ def federated(settings: Settings) -> Method:
         raise RefusedError(
             f"--method {settings.method} is not federated; run it with `celltide train`"
         )
-    holiday_days(settings.country, (), 2026, 2026)  # refuses an unknown country
+    check_country(settings.country)
     method.codec  # noqa: B018  (refuses an unknown codec)
     return method
 

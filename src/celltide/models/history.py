@@ -15,12 +15,24 @@ Floats = NDArray[np.floating]
 
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_WEEKDAY = 3
-SUNDAY = 6
+SATURDAY, SUNDAY = 5, 6
 
 
 def clock_of(grid: Grid, positions: Ints) -> Ints:
     """Where positions of a panel lie in its `History`."""
     return np.maximum(grid.clock_positions(positions), 0)
+
+
+def windows_on_clock(grid: Grid, ends: Ints, horizon: int) -> tuple[Ints, Ints]:
+    """For forecasts from `ends` of a panel: where its `History` stops being known, and where the
+    targets lie. In an hour that the clocks repeat, a target can lie before that end."""
+    clock = clock_of(grid, np.arange(ends.max() + horizon))
+    return np.maximum.accumulate(clock)[ends - 1] + 1, clock[ends[:, None] + np.arange(horizon)]
+
+
+def scattered(turns: Ints) -> Floats:
+    """Shares from 0 to 1 in steps of the golden ratio, which spread origins over the day."""
+    return turns * 0.618 % 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,9 @@ from math import ceil
 import numpy as np
 
 from celltide.models.architecture import Vector
-from celltide.models.history import Floats, History
+from celltide.models.history import SATURDAY, Floats, History
 
 DAYS, CELLS, HARMONICS = 28, 16, 5
-SATURDAY = 5
 LARGEST_Z = 3
 WEIGHTS = np.repeat([1, 1.4, 1.2, 0.3], [2 * HARMONICS, 1, 1, 2])  # in the order of `probe`
 _HOURS = np.arange(24)

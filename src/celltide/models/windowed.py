@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from celltide.models.architecture import Params, Query
-from celltide.models.history import Floats, History, Ints
+from celltide.models.history import Floats, History, Ints, scattered
 from celltide.models.lags import MOST_EXAMPLES, Window, examples, filled, scaler, z_scores
 
 ORIGINS, SEASONS = 28, 14  # past errors come from this many forecasts over this many seasons
@@ -107,8 +107,7 @@ class Windowed:
         begin = np.isnan(values).argmin(axis=1)
         end = history.last_seen(np.arange(count), np.full(count, length)) + 1
         room = np.minimum((end - begin) * 0.75, SEASONS * max(self.window.season(history), 7))
-        # Steps of the golden ratio spread the origins over the hours of the day.
-        back = (room[:, None] * (np.arange(ORIGINS) * 0.618 % 1)).astype(int) + 1
+        back = (room[:, None] * scattered(np.arange(ORIGINS))).astype(int) + 1
         ends = np.maximum(end[:, None] - back, begin[:, None] + 1).ravel()
         cells, leads = np.repeat(np.arange(count), ORIGINS), np.arange(reach)
         query = Query(cells, ends, np.tile(leads, (len(cells), 1)))

@@ -13,6 +13,7 @@ from celltide.data.reading import read
 from celltide.data.wording import counted
 from celltide.errors import CelltideError
 from celltide.forecaster import Forecaster
+from celltide.options import flag
 from celltide.planning.search import (
     MOST_PILOTS,
     Choice,
@@ -71,11 +72,10 @@ class Plan:
             planned.remove("rate")
         words = []
         for name in dict.fromkeys(names + (planned if settings.rounds else ["rounds"])):
-            flag, value = name.replace("_", "-"), wanted[name]
-            if isinstance(value, bool):
-                words.append(f"--{flag}" if value else f"--no-{flag}")
+            if isinstance(value := wanted[name], bool):
+                words.append(flag(name if value else f"no_{name}"))
             else:
-                words += [f"--{flag}", str(value)]
+                words += [flag(name), str(value)]
         return words
 
     def summary(self) -> dict[str, Any]:

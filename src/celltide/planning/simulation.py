@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from celltide.data.grid import DAY
+from celltide.data.holidays import check_country
 from celltide.data.panel import Panel
 from celltide.errors import CelltideError
 from celltide.evaluation import daily_change, mean_of
@@ -14,11 +15,11 @@ from celltide.federation.messages import Stage
 from celltide.federation.methods import Method, Site
 from celltide.federation.state import State, begin
 from celltide.forecaster import Forecaster
-from celltide.models.history import Floats, Ints
+from celltide.models.history import Floats, Ints, scattered
 from celltide.planning.search import Choice, Point
 from celltide.radio import Scenario
 from celltide.settings import Faults
-from celltide.trained.model import Model, final_weights, history_for
+from celltide.trained.model import Model, final_weights
 
 HELD_OUT_SHARE, HELD_OUT_DAYS, HELD_OUT_PERIODS = 0.25, 7, 28
 SCORED_CELLS = 48
@@ -44,9 +45,8 @@ class HeldOut:
                 f"planning for a horizon of {horizon} periods needs at least {2 * horizon}, "
                 f"and the data has {panel.periods}; give more data or a shorter --horizon"
             )
-        # Steps of the golden ratio spread the windows over the hours of the day.
         windows = np.arange(np.clip(SCORED_VALUES // horizon, FEWEST_WINDOWS, MOST_WINDOWS))
-        offsets = ((held - horizon + 1) * (windows * 0.618 % 1)).astype(int)
+        offsets = ((held - horizon + 1) * scattered(windows)).astype(int)
         ends = panel.periods - held + np.unique(offsets)
         scale = daily_change(panel, int(ends[0]))
         truth = panel.values[:, ends[:, None] + np.arange(horizon)]
@@ -85,7 +85,7 @@ class Simulation:
     @classmethod
     def of(cls, forecaster: Forecaster, panel: Panel, horizon: int) -> "Simulation":
         method, held_out = forecaster.method, HeldOut.of(panel, horizon)
-        history_for(method, held_out.panel)  # refuses an unknown country early
+        check_country(method.settings.country)
         sites = local_sites(method, panel.until(held_out.cutoff), forecaster.locations)
         state = begin(method, tuple(sites), panel.grid.period)
         if state.stage is Stage.PILOT:

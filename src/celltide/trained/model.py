@@ -15,7 +15,7 @@ from celltide.federation.methods import Method
 from celltide.federation.site import SiteState, received
 from celltide.federation.state import State
 from celltide.models.architecture import Params, Query
-from celltide.models.history import Floats, History, Ints, clock_of
+from celltide.models.history import Floats, History, Ints, windows_on_clock
 from celltide.threads import parallel_map
 
 Progress = Callable[[str, int, int], None]
@@ -88,7 +88,7 @@ class Model:
         A real site, which never sees the exact `state.changes`, passes the `members` it received.
         """
         members = list(members or final_weights(method, state))
-        by_site = np.append(model_rows(state, state.changes), 0)
+        by_site = np.append(model_rows(state), 0)
         for place, name in enumerate(state.sites if not method.aggregator else ()):
             if name in sites and (own := sites[name].own) is not None:
                 if method.pooled:
@@ -126,16 +126,15 @@ class Model:
         if not len(self.cells):  # fetched from a coordinator: calibrate here, as a site would have
             own = self.adopt(self.method, self.state, panel.until(int(ends.min())), {}, progress)
             return own.forecast(panel, ends, horizon, quantiles, progress)
-        history, grid = history_for(self.method, panel), panel.grid
+        history = history_for(self.method, panel)
         known = _places(panel.ids, self.cells)
         member = np.where(known < 0, 0, self.member[known])
         kept = {name: rows[known] for name, rows in self.kept.items()}
         for rows in kept.values():
             rows[known < 0] = np.nan
 
-        clock = clock_of(grid, np.arange(ends.max() + horizon))
-        clock_ends = np.maximum.accumulate(clock)[ends - 1] + 1
-        leads = np.maximum(clock[ends[:, None] + np.arange(horizon)] - clock_ends[:, None], 0)
+        clock_ends, targets = windows_on_clock(panel.grid, ends, horizon)
+        leads = np.maximum(targets - clock_ends[:, None], 0)
         begins, negative = _first(panel.values == panel.values), _first(panel.values < 0)
         cells, window = np.nonzero(begins[:, None] < ends)
         out = np.empty((len(cells), horizon, len(quantiles)), panel.values.dtype)

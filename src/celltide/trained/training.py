@@ -14,6 +14,7 @@ from celltide.federation import store
 from celltide.federation.local import LocalRunner
 from celltide.federation.rounds import NoQuorumError
 from celltide.federation.state import State
+from celltide.options import flag
 from celltide.trained.model import Model, Progress
 
 CHECKPOINT_SHARE = 0.05  # of the time, at most, goes to writing checkpoints
@@ -29,7 +30,7 @@ def fingerprint(panel: Panel) -> str:
 
 def _resumed(path: Path, about: dict[str, Any], runner: LocalRunner) -> State:
     before, state, runner.states = store.load_checkpoint(path)
-    differ = [f"--{k.replace('_', '-')}" for k, v in about.items() if before.get(k) != v]
+    differ = [flag(k) for k, v in about.items() if before.get(k) != v]
     if differ or state is None:
         what = "data" if "--data" in differ else f"settings ({', '.join(differ)})"
         raise CelltideError(

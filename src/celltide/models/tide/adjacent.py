@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from celltide.models.history import Floats, History, Ints
-from celltide.models.tide.past import RECENT_DAYS, SATURDAY, Past, fading, slots_per_day
+from celltide.models.history import SATURDAY, Floats, History, Ints
+from celltide.models.tide.past import RECENT_DAYS, Past, fading, slots_per_day
 
 WINDOW_HOURS = (1, 2, 3, 6, 12, 24, 48, 96, 168, 336)
 

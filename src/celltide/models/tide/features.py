@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from celltide.models.architecture import Query
-from celltide.models.history import Floats, History, Ints
+from celltide.models.history import SATURDAY, Floats, History, Ints
 from celltide.models.tide.adjacent import Adjacent, adjacent, columns, soft_log
-from celltide.models.tide.past import SATURDAY, Past, blur, look_back
+from celltide.models.tide.past import Past, blur, look_back
 from celltide.models.tide.targets import Targets, within_slots
 
 DAWN = 4.5 / 24  # where one day of traffic ends and the next begins

@@ -9,11 +9,10 @@ from functools import cache
 
 import numpy as np
 
-from celltide.models.history import Floats, History, Ints
+from celltide.models.history import SATURDAY, Floats, History, Ints
 
 DAYS = 57  # eight weeks and the day in progress
 RECENT_DAYS = 28
-SATURDAY = 5
 FAR, ABSURD = 3, 1000  # times the range of the other values, beyond that range
 _AGE = np.arange(DAYS - 1, -1, -1, dtype=np.float32)
 _RANKS = np.array([0.1, 0.3, 0.5, 0.7, 0.9], np.float32)

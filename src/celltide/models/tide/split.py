@@ -8,7 +8,7 @@ next ones, and one odd day does not decide the verdict.
 import numpy as np
 
 from celltide.models.architecture import Query
-from celltide.models.history import Floats, History, Ints
+from celltide.models.history import Floats, History, Ints, scattered
 from celltide.models.tide.examples import Examples, draw_leads, examples
 
 BLOCKS, EVERY = 4, 4
@@ -46,8 +46,7 @@ def held_out(history: History, cells: Ints, origins: int) -> Examples:
     turn, cells = np.tile(np.arange(origins), len(cells)), np.repeat(cells, origins)
     begin, end, block = _spans(history, cells)
     there = np.clip((end - begin) // (block * EVERY), 1, BLOCKS)
-    # Steps of the golden ratio spread the origins over the hours of the day.
-    ahead = block * (0.4 + turn * 0.618 % 1)
+    ahead = block * (0.4 + scattered(turn))
     ends = np.maximum(end - np.ceil(turn % there * EVERY * block + ahead).astype(int), begin + 1)
     skipped = np.maximum(ahead - block, 0)[:, None]
     leads = skipped + (np.minimum(ahead, block)[:, None] * (np.arange(24) + 0.5) / 24)
