@@ -91,6 +91,17 @@ def test_searching_links_and_the_map_choose_a_cell(page):
     assert page.texts("#name") == ["北京"]
 
 
+def test_a_link_takes_effect_once_and_back_returns_to_it(page):
+    settle = "new Promise((done) => setTimeout(done, 100))"
+    page.value("$('sleep').querySelector('a').click(), $('matches').children[0].click()")
+    page.value(settle)
+    assert page.texts("#name") == ["<img src=x>"]
+    page.point("#problems a", click=True)
+    assert page.texts("#name") == ["{{ 7*7 }}"]
+    page.value("new Promise((done) => (addEventListener('hashchange', done), history.back()))")
+    assert page.texts("#name") == ["007"]
+
+
 def test_a_fan_shows_the_forecast_at_its_time(page, advice):
     page.type("#search", "007")
     assert "next busy hour Mon 26 Jan 20:00 · covered by 北京" in page.texts("#facts")[0]

@@ -143,6 +143,15 @@ function follow(link) {
   reveal(chosen);
 }
 
+// Left to the browser, a link would take effect later, and could undo the reader's next click.
+function visit(event) {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const { hash } = event.currentTarget;
+  if (hash !== location.hash) history.pushState(null, "", hash);
+  follow(hash);
+}
+
 function drawAll() {
   const drawings = {
     fan: drawFan, map: drawMap, outlook: drawOutlook, leads: drawLeads, calibration: drawCalibration,
@@ -152,7 +161,7 @@ function drawAll() {
 }
 
 for (const { name } of orders) add($("sort"), "option", {}, name);
-for (const link of document.querySelectorAll("a.cell")) link.onclick = () => follow(link.hash);
+for (const link of document.querySelectorAll("a.cell")) link.onclick = visit;
 $("search").oninput = $("sort").onchange = search;
 window.onhashchange = () => follow(location.hash);
 window.onresize = drawAll;
