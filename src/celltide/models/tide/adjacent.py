@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from celltide.models.history import SATURDAY, Floats, History, Ints
-from celltide.models.tide.past import RECENT_DAYS, Past, fading, slots_per_day
+from celltide.models.tide.days import fading, slots_per_day
+from celltide.models.tide.past import RECENT_DAYS, Past
 
 WINDOW_HOURS = (1, 2, 3, 6, 12, 24, 48, 96, 168, 336)
 
@@ -37,7 +38,7 @@ def _typical_error(past: Past, slots: int) -> Floats:
     """The recent mean size of residuals. A short history leans on its spread and its level."""
     runs, weights = past.runs, fading(7 * slots, RECENT_DAYS * slots)
     size = (np.abs(runs["residual"]) + np.abs(runs["calm"])) @ weights / 2
-    level = np.abs(past.low / np.where(past.unit > 0, past.unit, 1))[:, 0].astype(np.float32)
+    level = np.abs(past.days.low / np.where(past.unit > 0, past.unit, 1))[:, 0].astype(np.float32)
     count = past.count[:, 0]
     guess = (0.15 + np.minimum(level, 30) / count**2) / np.maximum(count / slots, 1)
     return ((size + 2 * guess) / (runs["seen"] @ weights + 2))[:, None]
@@ -64,18 +65,18 @@ def _memory(past: Past, slots: int) -> list[Floats]:
 def _facts(history: History, past: Past, ends: Ints, size: Floats, repeats: Floats) -> list[Any]:
     """What kind of series this is, how much of it there is, and when it ends."""
     slots, turn = slots_per_day(history), (history.days(ends) % 1 * 2 * np.pi)[:, None]
-    above_zero = (past.low / np.where(past.unit > 0, past.unit, 1)).astype(np.float32) / size
+    above_zero = (past.days.low / np.where(past.unit > 0, past.unit, 1)).astype(np.float32) / size
     return [
         np.arcsinh(np.clip(above_zero, -30, 30)),
-        past.low >= 0,
+        past.days.low >= 0,
         np.log(past.count / slots) / 2,
         np.minimum(past.count / slots, 2),
         np.full(len(ends), np.log(24 / history.per_day) / 2),
         2 * repeats,
         np.sin(turn),
         np.cos(turn),
-        history.weekday(past.day) >= SATURDAY,
-        history.is_holiday(past.day),
+        history.weekday(past.days.day) >= SATURDAY,
+        history.is_holiday(past.days.day),
     ]
 
 

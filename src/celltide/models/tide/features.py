@@ -7,7 +7,8 @@ import numpy as np
 from celltide.models.architecture import Query
 from celltide.models.history import SATURDAY, Floats, History, Ints
 from celltide.models.tide.adjacent import Adjacent, adjacent, columns, soft_log
-from celltide.models.tide.past import Past, blur, look_back
+from celltide.models.tide.days import blur
+from celltide.models.tide.past import Past, look_back
 from celltide.models.tide.targets import Targets, within_slots
 
 DAWN = 4.5 / 24  # where one day of traffic ends and the next begins
@@ -94,7 +95,7 @@ def _calendar(history: History, past: Past, ends: Ints, leads: Ints) -> list[np.
         *(wave(k * turn) for k in (1, 2) for wave in (np.sin, np.cos)),
         *(weekday == d for d in (0, 4, 5, 6)),
         history.is_holiday(day),
-        (weekday >= SATURDAY) != (history.weekday(past.day)[:, None] >= SATURDAY),
+        (weekday >= SATURDAY) != (history.weekday(past.days.day)[:, None] >= SATURDAY),
         np.floor(when - DAWN) == np.floor(history.days(ends) - DAWN)[:, None],
     ]
 
@@ -144,7 +145,7 @@ def inputs(history: History, query: Query) -> Inputs:
         now.features,
         np.moveaxis(target, 0, -1),
         np.moveaxis(mixed, 0, -1),
-        past.low + past.span * centre,
+        past.days.low + past.days.span * centre,
         past.unit * scale,
         scale / now.typical,
     )

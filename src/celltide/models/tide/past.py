@@ -1,36 +1,27 @@
-"""The weeks before a forecast's origin, boiled down to daily profiles and residuals.
-
-Values are averaged into slots of an hour (or of one period, if that is longer) that end at the
-origin, so one set of weights serves every period length.
-"""
+"""The days before a forecast's origin, boiled down to daily profiles and residuals."""
 
 from dataclasses import dataclass
-from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from celltide.models.history import SATURDAY, Floats, History, Ints
+from celltide.models.tide.days import AGE, DAYS, Days, blur, fading, lay_out
 
-DAYS = 57  # eight weeks and the day in progress
 RECENT_DAYS = 28
-FAR, ABSURD = 3, 1000  # times the range of the other values, beyond that range
-_AGE = np.arange(DAYS - 1, -1, -1, dtype=np.float32)
 _RANKS = np.array([0.1, 0.3, 0.5, 0.7, 0.9], np.float32)
+_FLAT, _USUAL, _WEEKLY = np.ones(DAYS, np.float32), fading(10, DAYS), fading(28, DAYS)
 
 
 @dataclass(frozen=True)
 class Past:
-    """One row for each origin. Loads are rescaled so that `low` is 0 and `low + span` is 1.
+    """One row for each origin, in the units of `days`.
 
     A table has one column for each slot of the day. A run has one for each of the last slots,
     newest last, with zeros where `seen` is 0.
     """
 
-    low: Floats
-    span: Floats
-    raw: Floats  # every period of the window, NaN where missing
-    slot: Ints  # the slot that starts at the origin, counted from the last slot's midnight
-    day: Ints  # the last slot's day
+    days: Days
     tables: dict[str, Floats]  # (rows, slots)
     by_weekday: dict[str, Floats]  # (rows, 7, slots)
     runs: dict[str, Floats]  # (rows, RECENT_DAYS * slots)
@@ -40,68 +31,16 @@ class Past:
     @property
     def unit(self) -> Floats:
         """What a spread of 1 stands for: 0 in a constant cell, and the size of a lone value."""
-        return np.where(self.span > 0, self.span, np.where(self.count > 1, 0, np.abs(self.low)))
+        low, span = self.days.low, self.days.span
+        return np.where(span > 0, span, np.where(self.count > 1, 0, np.abs(low)))
 
 
-def slots_per_day(history: History) -> int:
-    return min(round(history.per_day), 24)
+class Profile(NamedTuple):
+    """A weighted mean over days. `fit` is its value on each day, from the other days only."""
 
-
-def fading(half_life: float, length: int) -> Floats:
-    """Weights for a run of `length`, newest last."""
-    return np.exp2(np.arange(1 - length, 1, dtype=np.float32) / np.float32(half_life))
-
-
-@cache
-def blur(slots: int, hours: float) -> Floats:
-    """The matrix that smooths a table around the clock."""
-    apart = (np.arange(slots)[:, None] - np.arange(slots) + slots / 2) % slots - slots / 2
-    kernel = np.exp(-0.5 * np.minimum((apart * 24 / slots / hours) ** 2, 40))
-    return (kernel / kernel.sum(axis=0)).astype(np.float32)
-
-
-def _without_glitches(window: Floats) -> Floats:
-    """Tame rare values far outside the range of all others, which the network has never seen.
-
-    A lone one, such as a counter's overflow, gives way to the value before it. A run of them may
-    be a real surge, and is only cut off.
-    """
-    ordered = np.sort(window, axis=1)  # NaN sorts last
-    count = np.count_nonzero(window == window, axis=1, keepdims=True)
-
-    def limits(rare: Ints, ranges: float) -> tuple[Floats, Floats]:
-        rare = np.minimum(rare, count // 8)
-        low, high = (np.take_along_axis(ordered, at, 1) for at in (rare, count - 1 - rare))
-        reach = np.where(high > low, ranges * (high - low), np.inf)
-        return low - reach, high + reach
-
-    # Once a fortnight is rarer than any daily or weekly event. Absurd values may be more common.
-    fortnights = -(-count * (DAYS - 1) // (14 * window.shape[1]))
-    far, absurd = limits(fortnights, FAR), limits(count // 50 + 3, ABSURD)
-    lowest, highest = np.maximum(far[0], absurd[0]), np.minimum(far[1], absurd[1])
-    wild = (window < lowest) | (window > highest)
-    if not wild.any():
-        return window
-    beside = np.pad(wild, ((0, 0), (1, 1)))
-    alone, before = wild & ~beside[:, :-2] & ~beside[:, 2:], np.roll(window, 1, axis=1)
-    before = np.where(np.isnan(before), np.take_along_axis(ordered, count // 2, 1), before)
-    return np.clip(np.where(alone, before, window), lowest, highest)
-
-
-def _rescaled(window: Floats) -> tuple[Floats, Floats, Floats]:
-    """In float64, so that the data's unit leaves no trace in the float32 result."""
-    low = np.fmin.reduce(window, axis=1, keepdims=True).astype(np.float64)
-    span = np.fmax.reduce(window, axis=1, keepdims=True) - low
-    return ((window - low) / np.where(span > 0, span, 1)).astype(np.float32), low, span
-
-
-def _slot_means(raw: Floats, edges: Ints) -> Floats:
-    if len(edges) == raw.shape[1]:
-        return raw
-    seen = ~np.isnan(raw)
-    sums = np.add.reduceat(np.where(seen, raw, 0), edges, axis=1)
-    counts = np.add.reduceat(seen, edges, axis=1, dtype=np.float32)
-    return np.divide(sums, counts, out=np.full_like(sums, np.nan), where=counts > 0)
+    table: Floats
+    weight: Floats
+    fit: Floats
 
 
 def _order_statistics(days: Floats, ranks: Floats, fallback: Floats) -> Floats:
@@ -115,117 +54,120 @@ def _order_statistics(days: Floats, ranks: Floats, fallback: Floats) -> Floats:
     return np.where(count > 0, below + (above - below) * (at % 1), fallback)
 
 
-def look_back(history: History, cells: Ints, ends: Ints) -> Past:
-    """Summarise each cell before its `end`. The period just before it must have been observed."""
-    rows, slots = len(cells), slots_per_day(history)
-    width, total = history.per_day / slots, (DAYS - 1) * slots
-    edges = np.round(np.arange(total + 1) * width).astype(int)
-    raw, low, span = _rescaled(_without_glitches(history.window(cells, ends, edges[-1])))
+def _usual(days: Days, calm: Floats, filler: Floats, borrowed: Floats) -> Profile:
+    """Over all days. A slot that only one day has is fitted by what is `borrowed`."""
+    table, weight = days.mean(calm, _USUAL, filler, 1e-3), _USUAL @ days.seen + 1e-3
+    own = _USUAL[:, None] * days.seen
+    others = weight[:, None] - own
+    fit = table[:, None] + own * (table[:, None] - calm) / others
+    return Profile(table, weight, np.where(others > 0.01, fit, borrowed[:, None]))
 
-    # Lay the slots out by calendar day, the day in progress last.
-    middle = history.days(ends - width / 2) + 1e-7
-    day, slot = np.floor(middle).astype(int), (middle % 1 * slots).astype(int) + 1
-    grid: Floats = np.full((rows, DAYS * slots), np.nan, np.float32)
-    for row, means, shift in zip(grid, _slot_means(raw, edges[:-1]), slot.tolist(), strict=True):
-        row[shift : shift + total] = means
-    grid = grid.reshape(rows, DAYS, slots)
-    seen = (~np.isnan(grid)).astype(np.float32)
-    load = np.fmax(grid, 0)
-    weekday = history.weekday(day[:, None] - _AGE.astype(int))
 
-    def mean(values: Floats, weights: Floats, prior: Floats, strength: float) -> Floats:
-        return (weights @ values + strength * prior) / (weights @ seen + strength)
-
-    # A slot that was never seen borrows from its neighbours, and then from the whole day.
-    flat = np.ones(DAYS, np.float32)
-    sums, counts = flat @ load, flat @ seen
-    count = counts.sum(axis=1, keepdims=True)
-    near = blur(slots, 1.0)
-    filler = (sums @ near + 0.01 * sums.sum(axis=1, keepdims=True) / count) / (counts @ near + 0.01)
-
-    # Profiles are means of values with their bursts cut off.
-    ranked = _order_statistics(grid[:, -RECENT_DAYS - 1 :], _RANKS, filler)
-    reach = (ranked[-1] - ranked[0]) @ near
-    calm = np.minimum(load, (ranked[-1] + 0.7 * reach)[:, None]) * seen
-    usual_weights, weekly_weights = fading(10, DAYS), fading(28, DAYS)
-    usual = mean(calm, usual_weights, filler, 1e-3)
-    same_day = (weekday[:, None] == np.arange(7)[:, None]).astype(np.float32)
-    rest = (weekday >= SATURDAY)[:, None] == (np.arange(7) >= SATURDAY)[:, None]
-    same_kind = rest * usual_weights
-    kind_weight = same_kind @ seen + 0.3
-    kind = (same_kind @ calm + 0.3 * usual[:, None]) / kind_weight
-
-    # Each day's expected load, from the other days only.
-    each = (np.arange(rows)[:, None], weekday)
-    own = usual_weights[:, None] * seen
-    others = (usual_weights @ seen + 1e-3)[:, None] - own
-    borrowed = (sums @ near)[:, None] / (counts @ near + 1e-6)[:, None]
-    usual_fit = np.where(
-        others > 0.01, usual[:, None] + own * (usual[:, None] - calm) / others, borrowed
+def _kind(days: Days, calm: Floats, usual: Profile) -> Profile:
+    """For each weekday, over the days of its kind: work or rest."""
+    alike = (days.weekday >= SATURDAY)[:, None] == (np.arange(7) >= SATURDAY)[:, None]
+    weights, own = alike * _USUAL, _USUAL[:, None] * days.seen
+    weight = weights @ days.seen + 0.3
+    table = (weights @ calm + 0.3 * usual.table[:, None]) / weight
+    fit = days.of_weekdays(table)
+    fit += (own * (fit - calm) + 0.3 * (usual.fit - usual.table[:, None])) / (
+        days.of_weekdays(weight) - own
     )
-    kind_fit = kind[each]
-    kind_fit += (own * (kind_fit - calm) + 0.3 * (usual_fit - usual[:, None])) / (
-        kind_weight[each] - own
-    )
-    residual, calm_residual = (load - kind_fit) * seen, (calm - kind_fit) * seen
+    return Profile(table, weight, fit)
 
-    # What each weekday adds to its kind, apart from the level of its week.
-    around = np.abs(_AGE[:, None] - _AGE) <= 3.0
-    by_day, seen_by_day = calm_residual.sum(axis=2), seen.sum(axis=2)
-    drift = (by_day @ around.astype(np.float32)) / (seen_by_day @ around.astype(np.float32) + 1e-3)
+
+def _steady(days: Days, residual: Floats, usual: Floats) -> Floats:
+    """Residuals without the level of the week around them."""
+    around = (np.abs(AGE[:, None] - AGE) <= 3.0).astype(np.float32)
+    drift = (residual.sum(axis=2) @ around) / (days.seen.sum(axis=2) @ around + 1e-3)
     shape = usual / (usual.mean(axis=1, keepdims=True) + 1e-6)
-    steady = calm_residual - drift[..., None] * shape[:, None] * seen
-    weekday_weight = (same_day * weekly_weights) @ seen + 0.3
-    extra = (same_day * weekly_weights) @ steady / weekday_weight
-    own = weekly_weights[:, None] * seen
-    extra_fit = extra[each]
-    extra_fit += own * (extra_fit - steady) / (weekday_weight[each] - own)
+    return residual - drift[..., None] * shape[:, None] * days.seen
+
+
+def _extra(days: Days, steady: Floats) -> Profile:
+    """What each weekday adds to its kind."""
+    weights = (days.weekday[:, None] == np.arange(7)[:, None]) * _WEEKLY
+    weight, own = weights @ days.seen + 0.3, _WEEKLY[:, None] * days.seen
+    table = weights @ steady / weight
+    fit = days.of_weekdays(table)
+    fit += own * (fit - steady) / (days.of_weekdays(weight) - own)
+    return Profile(table, weight, fit)
+
+
+def _skills(
+    seen: Floats, calm: Floats, steady: Floats, usual: Floats, kind: Floats, extra: Floats
+) -> list[Floats]:
+    """From the fits of the three profiles."""
 
     def dot(a: Floats, b: Floats) -> Floats:
-        return np.einsum("nds,nds->nd", a, b) @ weekly_weights
+        return np.einsum("nds,nds->nd", a, b) @ _WEEKLY
 
     def agreement(a: Floats, b: Floats) -> Floats:
         return dot(a, b) / np.sqrt(dot(a, a) * dot(b, b) + 1e-9)
 
-    usual_residual, wide = (calm - usual_fit) * seen, blur(slots, 2.0)
-    jagged = (usual_fit - usual_fit @ near) * seen
-    skills = [
-        np.log(
-            (dot(usual_residual, usual_residual) + 1e-8)
-            / (dot(calm_residual, calm_residual) + 1e-8)
-        ),
-        agreement(usual_residual, (kind_fit - usual_fit) * seen),
-        agreement(steady, extra_fit * seen),
-        agreement(steady, extra_fit @ wide * seen),
-        agreement(usual_residual + jagged, jagged),
+    slots, by_usual, by_kind = seen.shape[2], (calm - usual) * seen, (calm - kind) * seen
+    jagged = (usual - usual @ blur(slots, 1.0)) * seen
+    return [
+        np.log((dot(by_usual, by_usual) + 1e-8) / (dot(by_kind, by_kind) + 1e-8)),
+        agreement(by_usual, (kind - usual) * seen),
+        agreement(steady, extra * seen),
+        agreement(steady, extra @ blur(slots, 2.0) * seen),
+        agreement(by_usual + jagged, jagged),
     ]
 
-    size = np.abs(residual)
-    zero = np.zeros((), np.float32)
-    week = _order_statistics(grid[:, -8:], np.array([0, 0.5, 1], np.float32), ranked[2])
+
+def _runs(days: Days, kind: Floats, residual: Floats, calm: Floats) -> dict[str, Floats]:
+    rows, _, slots = days.grid.shape
+    ends = (np.arange(rows) * DAYS + DAYS - 1) * slots + days.slot
+    last = ends[:, None] + np.arange(-RECENT_DAYS * slots, 0)
+    other = np.where(days.weekday[..., None] < SATURDAY, kind[:, 6:], kind[:, :1])
+    other = (other - days.of_weekdays(kind)) * days.seen
+    runs = {"seen": days.seen, "other": other, "load": days.load, "residual": residual}
+    return {name: run.take(last) for name, run in (runs | {"calm": calm}).items()}
+
+
+def look_back(history: History, cells: Ints, ends: Ints) -> Past:
+    """Summarise each cell before its `end`. The period just before it must have been observed."""
+    days = lay_out(history, cells, ends)
+    load, seen, near = days.load, days.seen, blur(days.grid.shape[2], 1.0)
+
+    # A slot that was never seen borrows from its neighbours, and then from the whole day.
+    sums, counts = _FLAT @ load, _FLAT @ seen
+    count = counts.sum(axis=1, keepdims=True)
+    filler = (sums @ near + 0.01 * sums.sum(axis=1, keepdims=True) / count) / (counts @ near + 0.01)
+
+    # Profiles are means of values with their bursts cut off.
+    ranked = _order_statistics(days.grid[:, -RECENT_DAYS - 1 :], _RANKS, filler)
+    reach = (ranked[-1] - ranked[0]) @ near
+    calm = np.minimum(load, (ranked[-1] + 0.7 * reach)[:, None]) * seen
+    usual = _usual(days, calm, filler, (sums @ near) / (counts @ near + 1e-6))
+    kind = _kind(days, calm, usual)
+    residual, calm_residual = (load - kind.fit) * seen, (calm - kind.fit) * seen
+    steady = _steady(days, calm_residual, usual.table)
+    extra = _extra(days, steady)
+
+    size, zero = np.abs(residual), np.zeros((), np.float32)
+    week = _order_statistics(days.grid[:, -8:], np.array([0, 0.5, 1], np.float32), ranked[2])
     tables = {
-        "usual": usual,
-        "long": mean(calm, flat, filler, 1e-3),
-        "plain": mean(load, usual_weights, filler, 1e-3),
-        "fast": mean(load, fading(1.5, DAYS), usual, 1e-3),
+        "usual": usual.table,
+        "long": days.mean(calm, _FLAT, filler, 1e-3),
+        "plain": days.mean(load, _USUAL, filler, 1e-3),
+        "fast": days.mean(load, fading(1.5, DAYS), usual.table, 1e-3),
         **{f"rank{i}": table for i, table in enumerate(ranked)},
         **{f"week{i}": table for i, table in enumerate(week)},
-        "days_residual": mean(calm_residual, fading(3, DAYS), zero, 0.3),
-        "size": weekly_weights @ size,
-        "size_weight": weekly_weights @ seen,
+        "days_residual": days.mean(calm_residual, fading(3, DAYS), zero, 0.3),
+        "size": _WEEKLY @ size,
+        "size_weight": _WEEKLY @ seen,
         "new_size": fading(3, DAYS) @ size,
         "new_size_weight": fading(3, DAYS) @ seen,
         "count": counts,
     }
     by_weekday = {
-        "kind": kind,
-        "kind_weight": kind_weight,
-        "extra": extra,
-        "weekday_weight": weekday_weight,
+        "kind": kind.table,
+        "kind_weight": kind.weight,
+        "extra": extra.table,
+        "weekday_weight": extra.weight,
     }
-    length = RECENT_DAYS * slots
-    last = (np.arange(rows) * DAYS * slots + total + slot)[:, None] + np.arange(-length, 0)
-    other = (np.where(weekday[..., None] < SATURDAY, kind[:, 6:], kind[:, :1]) - kind[each]) * seen
-    runs = {"seen": seen, "other": other, "load": load, "residual": residual, "calm": calm_residual}
-    runs = {name: run.take(last) for name, run in runs.items()}
-    return Past(low, span, raw, slot, day, tables, by_weekday, runs, skills, count)
+    runs = _runs(days, kind.table, residual, calm_residual)
+    skills = _skills(seen, calm, steady, usual.fit, kind.fit, extra.fit)
+    return Past(days, tables, by_weekday, runs, skills, count)

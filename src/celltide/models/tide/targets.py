@@ -3,7 +3,8 @@
 import numpy as np
 
 from celltide.models.history import Floats, History, Ints
-from celltide.models.tide.past import RECENT_DAYS, Past, blur, slots_per_day
+from celltide.models.tide.days import blur, slots_per_day
+from celltide.models.tide.past import RECENT_DAYS, Past
 
 
 class Targets:
@@ -16,8 +17,8 @@ class Targets:
         ahead = (leads + 0.5) / self.width - 0.5
         self.ahead = np.floor(ahead + 1e-6).astype(int)
         self.share = None if self.width == 1 else (ahead - self.ahead).astype(np.float32)
-        self.slot = past.slot[:, None] + self.ahead
-        self.days = [past.day[:, None] + (self.slot + i) // self.slots for i in (0, 1)]
+        self.slot = past.days.slot[:, None] + self.ahead
+        self.days = [past.days.day[:, None] + (self.slot + i) // self.slots for i in (0, 1)]
         self.in_table = [self.rows * self.slots + (self.slot + i) % self.slots for i in (0, 1)]
         self.in_week = [
             (self.rows * 7 + history.weekday(day)) * self.slots + (self.slot + i) % self.slots
@@ -46,14 +47,14 @@ def within_slots(past: Past, at: Targets, leads: Ints) -> tuple[list[Floats], Fl
         return [zero] * 3, zero, zero
     per_slot, last = round(at.width), past.runs["load"][:, -1:]
     slope = np.take_along_axis(
-        past.tables["usual"], (past.slot[:, None] + np.array([-2, 0])) % at.slots, 1
+        past.tables["usual"], (past.days.slot[:, None] + np.array([-2, 0])) % at.slots, 1
     )
     latest = []
     for count in (1, max(per_slot // 2, 1)):
         trend = (slope[:, 1:] - slope[:, :1]) / 4 * (1 - count / per_slot)
-        latest.append(np.nanmean(past.raw[:, -count:], axis=1, keepdims=True) - last - trend)
+        latest.append(np.nanmean(past.days.raw[:, -count:], axis=1, keepdims=True) - last - trend)
     per_day = round(at.width * at.slots)
-    days = past.raw[:, -RECENT_DAYS * per_day :]
+    days = past.days.raw[:, -RECENT_DAYS * per_day :]
     bend = np.zeros_like(days)
     bend[:, 1:-1] = days[:, 1:-1] - (days[:, :-2] + days[:, 2:]) / 2
     bend = bend.reshape(rows, RECENT_DAYS, per_day)
