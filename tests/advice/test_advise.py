@@ -90,6 +90,19 @@ def test_without_thresholds_each_cell_is_judged_against_itself_and_that_is_said(
     assert sum("was given" in line for line in advice.lines()) == 2
 
 
+@pytest.mark.parametrize("glitch", [[1e5], [2**32 - 1] * 2, [-(2**31)]])
+def test_a_glitch_is_neither_a_capacity_nor_room_for_a_neighbour(glitch):
+    """At night the cover has room for 10 more, and the guest brings 20."""
+    cover, guest = days(night=150), days(night=20)
+    peak = cover.max()
+    cover[106 : 106 + len(glitch)] = guest[106 : 106 + len(glitch)] = glitch
+    cells = pl.DataFrame({"unique_id": ["guest"], "covered_by": ["cover"]})
+    advice = advise(panel_of({"cover": cover, "guest": guest}), prior(), cells=cells, windows=0)
+    assert advice.thresholds["capacity"][0] == peak
+    assert advice.thresholds["sleep_below"][1] == pytest.approx(25, rel=0.03)
+    assert advice.sleep.is_empty()
+
+
 def test_with_covers_but_no_thresholds_only_covered_cells_sleep():
     cells = pl.DataFrame({"unique_id": ["a"], "covered_by": ["b"]})
     advice = advise(panel_of(dict.fromkeys("abc", days())), prior(), cells=cells, windows=0)

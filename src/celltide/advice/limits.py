@@ -10,6 +10,7 @@ from celltide.advice.rules import Rules
 from celltide.data.grid import DAY
 from celltide.data.panel import Panel
 from celltide.data.summary import stale_cells
+from celltide.models.glitches import without_glitches
 from celltide.models.history import Floats, Ints
 
 Flags = NDArray[np.bool_]
@@ -50,8 +51,8 @@ def limits_at(panel: Panel, end: int, cells: Cells, rules: Rules) -> Limits:
     since a blank among given ones is more likely meant than forgotten."""
     day = -(-DAY // panel.grid.period)
     recent = panel.values[:, max(end - RECENT_DAYS * day, 0) : end]
-    counts = (recent == recent).sum(axis=1)
-    peak = np.fmax.reduce(recent, axis=1)
+    stale, recent = stale_cells(replace(panel, values=recent)), without_glitches(recent, day)
+    counts, peak = (recent == recent).sum(axis=1), np.fmax.reduce(recent, axis=1)
     sleep_below = _filled(cells.sleep_below, rules.sleep_below)
     capacity, assumed = _filled(cells.capacity, rules.capacity), []
     if np.isnan(sleep_below).all():
@@ -60,7 +61,6 @@ def limits_at(panel: Panel, end: int, cells: Cells, rules: Rules) -> Limits:
         sleep_below[(recent < 0).any(axis=1)] = np.nan  # a share of a z-score means nothing
         if (cells.cover != NO_COVER).any():
             sleep_below[cells.cover == NO_COVER] = np.nan
-    stale = stale_cells(replace(panel, values=recent))
     trusted = ~stale & (counts >= day)
     if np.isnan(capacity).all():
         assumed.append("capacity")
