@@ -58,7 +58,9 @@ def test_profiles_and_ranks_match_a_loop_over_timestamps(end, missing):
         ages = np.array([today - t // 24 for t in range(hour, end, 24) if not np.isnan(values[t])])
         if len(ages):
             seen, weights = values[(today - ages) * 24 + hour], 0.5 ** (ages / 10)
-            plain, median = (past.low + past.span * past.tables[n] for n in ("plain", "rank2"))
+            plain, median = (
+                past.days.low + past.days.span * past.tables[n] for n in ("plain", "rank2")
+            )
             assert plain[0, hour] == pytest.approx(np.average(seen, weights=weights), rel=0.02)
             if ages.min() <= 28:
                 assert median[0, hour] == pytest.approx(np.median(seen[ages <= 28]), rel=1e-4)
