@@ -221,11 +221,9 @@ def evaluate(
 ) -> Evaluation:
     """`Forecaster.cross_validation` with its scores. Trains `forecaster` up to the first cutoff."""
     forecaster, panel = forecaster or Forecaster(), read(data, **reading)
-    periods, columns = tables.check_request(panel, horizon, level, windows)
-    ends = tables.window_ends(panel, periods, windows, step)
-    model = forecaster.fit(panel.until(int(ends[0]))).model
-    evaluation = evaluate_model(model, panel, ends, periods, columns, forecaster.progress)
-    return replace(evaluation, source=data)
+    request = tables.backtest_request(panel, horizon, level, windows, step)
+    model = forecaster.fit(panel.until(int(request.ends[0]))).model
+    return replace(evaluate_model(model, panel, *request, forecaster.progress), source=data)
 
 
 def accuracy_lines(accuracy: dict[str, Any] | None) -> list[str]:

@@ -121,7 +121,7 @@ class Forecaster:
         state = begin(self.method, tuple(runner.sites), panel.grid.period)
         path = None if checkpoint is None else Path(checkpoint)
         self._model = train(runner, state, panel, self.progress, path, resume)
-        self._seen = panel, data
+        self.method, self._seen = runner.method, (panel, data)
         return self
 
     def predict(
@@ -158,11 +158,10 @@ class Forecaster:
     ) -> Any:
         """Train once, up to the first cutoff, and forecast from each. `y` is null in a gap."""
         panel = read(data, **reading)
-        periods, columns = tables.check_request(panel, horizon, level, windows)
-        ends = tables.window_ends(panel, periods, windows, step)
-        self.fit(panel.until(int(ends[0])))
+        request = tables.backtest_request(panel, horizon, level, windows, step)
+        self.fit(panel.until(int(request.ends[0])))
         self._seen = panel, data
-        table = tables.forecast_table(self.model, panel, ends, periods, columns, self.progress)
+        table = tables.forecast_table(self.model, panel, *request, self.progress)
         return like(table, data)
 
     def update(self, data: Any, *, rounds: int | None = None, **reading: Any) -> dict[str, Any]:
@@ -211,7 +210,7 @@ class Forecaster:
         """Open a saved model. Parts of your own are not saved, so pass them again."""
         model = folders.load_model(Path(path), cls(**keywords)._parts)
         forecaster = cls(model.method.settings, **keywords)
-        forecaster.method = method_of(forecaster.settings, model.method.base, **forecaster._parts)
+        forecaster.method = forecaster.method.on(model.method.base)
         forecaster._model = replace(model, method=forecaster.method)
         return forecaster
 

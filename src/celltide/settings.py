@@ -24,6 +24,7 @@ RANGES = {
     "seed": (0, 2**32 - 1),
     "rate": (0.001, 16),
     "broadcast_rate": (0.001, 16),
+    "longest_update": (1, 100),
     "beta": (1e-6, 100),
     "momentum": (0, 0.99),
     "proximal": (0, 10),
@@ -43,6 +44,7 @@ _LSTM: dict[str, Any] = {
     "passes": 2,
     "codec": "lowrank",
     "rate": 0.14,
+    "longest_update": 2.0,  # at 1 it learns too little from the few sites that saw a surge
     "beta": 1.0,
     "momentum": 0.0,
     "feedback": True,
@@ -55,6 +57,7 @@ _PAPER: dict[str, Any] = {
     "laplacian": "plain",
     "pilot": "model",
     "bounded": False,
+    "hold_out": False,
     "codec": "none",
 }
 
@@ -81,6 +84,7 @@ class Settings:
     laplacian: str = option("normalised", "normalised, or the paper's plain D - W.")
     pilot: str = option("probe", "What is clustered: a small probe model, or the whole model.")
     bounded: bool = option(True, "Bound each site's influence on a round.")
+    longest_update: float = option(1.0, "The bound on an update, in medians of its round.")
     beta: float = option(1.0, "The coordinator's step size.")
     momentum: float = option(0.7, "The coordinator's momentum.")
     proximal: float = option(0.01, "fedprox: the pull towards the global model, mu.")
@@ -90,6 +94,7 @@ class Settings:
     periodic: int = option(3, "dual-lstm: periodic lags, p.")
     cycle: int = option(0, "dual-lstm: periods between periodic lags, q. 0 is one day.")
     dropout: float = option(0.2, "dual-lstm: dropout between layers.")
+    hold_out: bool = option(True, "dual-lstm: do not train on the values that validate.")
     quorum: float = option(0.3, "The share of asked sites that must answer for a round to count.")
     country: str | None = option(None, "Public holidays of a country or region: IT, DE-BY.")
     holidays: tuple[str, ...] = ()  # further holidays, as ISO dates

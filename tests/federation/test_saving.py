@@ -15,6 +15,7 @@ from polars.testing import assert_frame_equal
 
 from celltide import CelltideError, Forecaster
 from celltide.data.generator import generate
+from celltide.federation import methods
 from celltide.settings import Faults
 from celltide.trained import training
 
@@ -113,6 +114,18 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, after, opti
     whole = Forecaster(rounds=4, **options).fit(PANEL)
     np.testing.assert_equal(resumed.model.members, whole.model.members)
     assert resumed.ledger == whole.ledger
+
+
+def test_a_model_and_a_run_keep_their_prior_when_another_ships(tmp_path, monkeypatch):
+    whole = Forecaster(rounds=3).fit(PANEL)
+    whole.save(tmp_path / "model")
+    interrupted(tmp_path / "c", 2, rounds=3)
+    newer = {name: array * 0.9 for name, array in methods.prior().items()}
+    monkeypatch.setattr(methods, "prior", lambda: newer)
+    Forecaster(rounds=3).fit(PANEL, checkpoint=tmp_path / "c", resume=True).save(tmp_path / "rest")
+    for folder in ("model", "rest"):
+        assert Forecaster.load(tmp_path / folder).predict(PANEL).equals(whole.predict())
+    assert not Forecaster(rounds=3).fit(PANEL).predict().equals(whole.predict())
 
 
 def test_resuming_with_other_data_or_settings_is_refused(tmp_path):

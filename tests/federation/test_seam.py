@@ -147,8 +147,9 @@ def test_no_site_can_take_over(name, value):
 
 
 def test_bounding_shortens_to_the_median_length():
-    bounded = bound(np.array([[3, 4], [0, 1], [600, 800]], np.float32))
-    np.testing.assert_allclose(bounded, [[3, 4], [0, 1], [3, 4]])
+    changes = np.array([[3, 4], [0, 1], [600, 800]], np.float32)
+    np.testing.assert_allclose(bound(changes), [[3, 4], [0, 1], [3, 4]])
+    np.testing.assert_allclose(bound(changes, 2), [[3, 4], [0, 1], [6, 8]])
 
 
 def test_a_site_gains_nothing_by_forming_its_own_cluster():

@@ -21,6 +21,7 @@ from celltide.models.history import History
 from celltide.models.lags import Window, examples, filled
 from celltide.models.lstm import training
 from celltide.models.lstm.gradient import gradient
+from celltide.models.windowed import Windowed
 
 PANEL = generate(4, 14)
 RNG = np.random.default_rng(0)
@@ -52,6 +53,32 @@ def test_windows_are_the_papers():
     np.testing.assert_allclose(y, values[72:], atol=1e-4)
     np.testing.assert_allclose(x[0], [71, 70, 69, 48, 24, 0], atol=1e-4)
     assert Window(2, 2, 168).lags(history(values)).tolist() == [1, 2, 168, 336]
+
+
+@pytest.mark.parametrize("hold_out", [True, False])
+def test_validation_uses_values_that_no_training_saw_even_a_day_earlier(hold_out):
+    """Each value is its position, so the targets that a model is given tell where they lie."""
+    values, given = np.arange(400.0), []
+
+    class Listener:
+        def fit(self, params, x, y, rng):
+            given.append(y)
+            return params
+
+        def predict(self, params, x):
+            given.append(x[:, 0])
+            return x[:, 0]
+
+    def positions(z, span):
+        return set(np.round(z * span.std() + span.mean()).astype(int).tolist())
+
+    model, earlier, later = Windowed(Listener(), hold_out=hold_out), values[:-24], values[24:]
+    moved = replace(history(later), start=datetime(2026, 1, 6))
+    model.train({}, history(earlier), RNG), model.train({}, moved, RNG), model.validate([{}], moved)
+    trained = positions(given[0], earlier) | positions(given[1], later)
+    scored = {lag + 1 for lag in positions(given[2], later)}
+    assert min(scored) >= 400 - 168 and len({position % 24 for position in scored}) == 24
+    assert scored.isdisjoint(trained) == hold_out
 
 
 @given(arrays(float, st.integers(1, 14), elements=st.sampled_from([np.nan, 1, 2, 3])))

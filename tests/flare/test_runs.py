@@ -113,7 +113,7 @@ def test_a_killed_coordinator_goes_on_to_the_same_weights(federation, undisturbe
     run = federation.train(tmp_path / "model", *LONG)
     federation.reaches(EARLY)
     federation.parties["coordinator"].kill()
-    _, state, _ = load_checkpoint(federation.kits / "coordinator/state/checkpoint.safetensors")
+    state = load_checkpoint(federation.kits / "coordinator/state/checkpoint.safetensors").state
     assert 0 < state.trained < 60
     restarted = federation.start("coordinator")
     assert run.facts()["rounds_missed"] == {}
@@ -146,7 +146,7 @@ def test_without_a_quorum_it_stops_and_late_uploads_do_no_harm(federation, tmp_p
     for words in ("no quorum", "of 3 sites", "site north: it did not answer in time", "--resume"):
         assert words in message
     assert not (tmp_path / "model").exists()
-    _, stopped, _ = load_checkpoint(federation.kits / "coordinator/state/checkpoint.safetensors")
+    stopped = load_checkpoint(federation.kits / "coordinator/state/checkpoint.safetensors").state
     assert f"{stopped.trained} of 60 training rounds are done" in message
 
     for site in ("north", "west"):  # they now train for the round that is over

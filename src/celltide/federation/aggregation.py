@@ -35,10 +35,10 @@ def _lower_median(values: Floats) -> Floats:
     return np.sort(values, axis=0)[(len(values) - 1) // 2]
 
 
-def bound(changes: Vector) -> Vector:
-    """Shorten every change to the median length, which fewer than half the sites cannot raise."""
+def bound(changes: Vector, longest: float = 1) -> Vector:
+    """Shorten changes to `longest` median lengths, which fewer than half the sites cannot raise."""
     lengths = np.sqrt(np.einsum("kn,kn->k", changes, changes, dtype=np.float64))
-    factors = np.minimum(_lower_median(lengths) / np.maximum(lengths, 1e-300), 1)
+    factors = np.minimum(longest * _lower_median(lengths) / np.maximum(lengths, 1e-300), 1)
     return changes * factors.astype(np.float32)[:, None]
 
 

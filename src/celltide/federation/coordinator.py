@@ -153,7 +153,7 @@ def _after_training(
         return state
     settings, sites, changes = method.settings, list(vectors), np.stack(list(vectors.values()))
     updates = Updates(
-        bound(changes) if settings.bounded else changes,
+        bound(changes, settings.longest_update) if settings.bounded else changes,
         state.clusters[sites],
         method.layout.tensors,
         settings.bounded,

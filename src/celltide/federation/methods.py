@@ -61,6 +61,12 @@ class Method:
         """Weights that the architecture holds fixed, beside those that it trains."""
         return self.architecture.base if isinstance(self.architecture, Tide) else {}
 
+    def on(self, base: Params) -> "Method":
+        """The method on a saved model's or run's `base`, since the shipped prior may change."""
+        if not (base and isinstance(self.architecture, Tide)):
+            return self
+        return replace(self, architecture=replace(self.architecture, base=base))
+
     @cached_property
     def initial(self) -> Params:
         return self.architecture.initial(self.settings.seed)
@@ -78,7 +84,7 @@ class Method:
         return make_codec(self.settings.codec, self.settings.rate, self.layout.shapes.values())
 
 
-def _architecture(settings: Settings, base: Params | None) -> Architecture:
+def _architecture(settings: Settings) -> Architecture:
     proximal = settings.proximal if settings.method == "fedprox" else 0.0
     window = Window(settings.adjacent, settings.periodic, settings.cycle)
     if settings.method == "last-value":
@@ -86,18 +92,15 @@ def _architecture(settings: Settings, base: Params | None) -> Architecture:
     if settings.method == "seasonal-naive":
         return Windowed(Repeat(), Window(0, 1, settings.cycle))
     if settings.method == "svr":
-        return Windowed(SVR(), window, SVR_EXAMPLES)
+        return Windowed(SVR(), window, SVR_EXAMPLES, hold_out=False)
     if settings.architecture == "dual-lstm":
         lstm = DualLSTM(settings.adjacent, settings.passes, settings.dropout, proximal)
-        return Windowed(lstm, window)
-    return Tide((base or prior()) if settings.prior else {}, settings.passes, proximal)
+        return Windowed(lstm, window, hold_out=settings.hold_out)
+    return Tide(prior() if settings.prior else {}, settings.passes, proximal)
 
 
-def method_of(settings: Settings, base: Params | None = None, **parts: Any) -> Method:
-    """The method that `settings` name, with any of its fields replaced by `parts`.
-
-    A saved model passes the `base` that it was trained on, since the shipped prior may change.
-    """
+def method_of(settings: Settings, **parts: Any) -> Method:
+    """The method that `settings` name, with any of its fields replaced by `parts`."""
     fedmic = {
         "aggregator": hierarchical,
         "clusterer": cluster,
@@ -124,6 +127,4 @@ def method_of(settings: Settings, base: Params | None = None, **parts: Any) -> M
         "last-value": {"most_rounds": 0},
         "seasonal-naive": {"most_rounds": 0},
     }
-    return replace(
-        Method(settings, _architecture(settings, base), **methods[settings.method]), **parts
-    )
+    return replace(Method(settings, _architecture(settings), **methods[settings.method]), **parts)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError
@@ -71,15 +71,23 @@ def join_state(facts: dict[str, Any], arrays: Arrays) -> State:
     return State(**{**facts, **typed, **arrays})
 
 
-def save_checkpoint(
-    path: Path, about: dict[str, Any], state: State | None, sites: Mapping[str, SiteState]
-) -> None:
-    """Write one file, or leave the old one. `about` says which run this is.
+class Checkpoint(NamedTuple):
+    """`about` says which run this is, and `base` holds the fixed weights that it adapts.
 
-    A coordinator passes no `sites`, a real site no `state`, and the local runner both.
+    A coordinator has no `sites`, a real site no `state`, and the local runner both.
     """
+
+    about: dict[str, Any]
+    state: State | None
+    sites: dict[str, SiteState]
+    base: Arrays
+
+
+def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    """Write one file, or leave the old one."""
+    about, state, sites, base = checkpoint
     facts, arrays = split_state(state) if state else (None, {})
-    arrays = prefixed("state", arrays)
+    arrays = prefixed("state", arrays) | prefixed("base", base)
     for i, site in enumerate(sites.values()):
         vectors = {"error": site.error, "carried": site.carried}
         arrays |= prefixed(f"site{i}", {k: v for k, v in vectors.items() if v is not None})
@@ -90,7 +98,7 @@ def save_checkpoint(
         scratch.write_bytes(to_bytes(arrays | {"json": np.frombuffer(text.encode(), np.uint8)}))
 
 
-def load_checkpoint(path: Path) -> tuple[dict[str, Any], State | None, dict[str, SiteState]]:
+def load_checkpoint(path: Path) -> Checkpoint:
     damaged = CelltideError(f"the checkpoint {path} is damaged; delete it and train again")
     try:
         arrays = load(path.read_bytes())
@@ -107,4 +115,4 @@ def load_checkpoint(path: Path) -> tuple[dict[str, Any], State | None, dict[str,
         for i, (name, round) in enumerate(body["sites"])
     }
     state = join_state(body["state"], groups["state"]) if body["state"] else None
-    return body["about"], state, sites
+    return Checkpoint(body["about"], state, sites, groups.get("base", {}))

@@ -147,7 +147,7 @@ def run_to_end(
     content = base64.b64decode(session.ask("fetch", run=status["run"])["checkpoint"])
     with TemporaryDirectory() as scratch:
         (path := Path(scratch) / CHECKPOINT).write_bytes(content)
-        plan, state, _ = load_checkpoint(path)
+        plan, state, *_ = load_checkpoint(path)
     assert state
     return plan, state
 

@@ -74,7 +74,7 @@ def watcher(work: Path, processes: Processes) -> Callable[[], None]:
 
 def _has_progress(work: Path) -> bool:
     path = work / COORDINATOR / CHECKPOINT
-    return path.exists() and load_checkpoint(path)[1] is not None
+    return path.exists() and load_checkpoint(path).state is not None
 
 
 def _prepare(work: Path, data: str, resume: bool, overwrite: bool) -> None:

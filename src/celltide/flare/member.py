@@ -19,7 +19,7 @@ from celltide.federation.messages import Request, Stage, unpack_request
 from celltide.federation.methods import Method, Site
 from celltide.federation.site import SiteState, received, site_step
 from celltide.federation.state import begin
-from celltide.federation.store import load_checkpoint, save_checkpoint
+from celltide.federation.store import Checkpoint, load_checkpoint, save_checkpoint
 from celltide.flare.terms import Note, RefusedError, check_initial, check_version, federated, say
 from celltide.models.history import History
 from celltide.settings import Settings
@@ -53,7 +53,7 @@ class Member:
         self.checkpoint = state.absolute() / CHECKPOINT
         self.lock, self.run, self.state, self.warm = threading.Lock(), "", SiteState(), ""
         if self.checkpoint.exists():
-            about, _, states = load_checkpoint(self.checkpoint)
+            about, _, states, _ = load_checkpoint(self.checkpoint)
             self.run, self.state = about["run"], states.get(name, self.state)
         self.stamps: list[tuple[Path, int, int]] = []
         self._refresh()
@@ -121,7 +121,8 @@ class Member:
             return {"busy": True}
         upload, state = site_step(method, self.site, message, self.state)
         if request.stage is Stage.TRAIN:  # stored first: the coordinator may use what we send
-            save_checkpoint(self.checkpoint, {"run": self.run}, None, {self.name: state})
+            kept = Checkpoint({"run": self.run}, None, {self.name: state}, {})
+            save_checkpoint(self.checkpoint, kept)
             self.state = state
         elif request.stage is Stage.DONE:
             self._keep_model(method, request)

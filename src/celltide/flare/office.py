@@ -31,7 +31,7 @@ class Office:
         self.checkpoint, self.line, self.lock = checkpoint, line, threading.Lock()
         self.run: Run | None = None
         if checkpoint.exists():
-            plan, state, _ = load_checkpoint(checkpoint)
+            plan, state, *_ = load_checkpoint(checkpoint)
             self.run = Run(plan, state, checkpoint, line)
 
     def open(self) -> None:

@@ -17,7 +17,7 @@ from celltide.federation.messages import Stage
 from celltide.federation.methods import Method
 from celltide.federation.rounds import NoQuorumError, finished, rounds
 from celltide.federation.state import State, begin
-from celltide.federation.store import save_checkpoint
+from celltide.federation.store import Checkpoint, save_checkpoint
 from celltide.flare.kits import identity
 from celltide.flare.roster import TICK, Line, Roster
 from celltide.flare.terms import Note, check_initial, check_version, federated, say
@@ -67,7 +67,7 @@ class Run:
         with self.lock:
             if not self.replaced.is_set():
                 plan, state = self.plan | news, state or self.state
-                save_checkpoint(self.checkpoint, plan, state, {})
+                save_checkpoint(self.checkpoint, Checkpoint(plan, state, {}, {}))
                 self.plan, self.state = plan, state
 
     def status(self) -> Note:

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from celltide.models.history import Floats, History, Ints
 
 MOST_EXAMPLES = 11_000  # in one pass at one site: about ten of the paper's sites
+VALIDATE_EVERY = 5  # shares no factor with 24 or 7, so that every hour and weekday gets a turn
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,25 @@ def filled(z: Floats, season: int) -> Floats:
     return np.nan_to_num(z.reshape(rows, -1)[:, :length])
 
 
+def for_validation(window: Window, history: History) -> NDArray[np.bool_]:
+    """Some periods of the last seven seasons. The clock picks them, so that an update is not
+    judged on values that an earlier training learnt."""
+    positions = np.arange(history.values.shape[1])
+    ticks = np.floor(history.days(positions + 0.25) * history.per_day)
+    return (ticks % VALIDATE_EVERY == 0) & (positions[::-1] < 7 * window.season(history))
+
+
 def examples(
-    window: Window, history: History, rng: np.random.Generator, most: int = MOST_EXAMPLES
+    window: Window,
+    history: History,
+    rng: np.random.Generator,
+    most: int = MOST_EXAMPLES,
+    among: NDArray[np.bool_] | bool = True,
 ) -> tuple[Floats, Floats]:
     """Inputs (examples, lags) and observed targets in time order: at `most` a random sample.
 
-    Targets begin where every lag exists, unless that would leave out over half of a cell.
+    Targets lie `among` the flagged positions. They begin where every lag exists, unless that would
+    leave out over half of a cell.
     """
     lags, (count, length) = window.lags(history), history.values.shape
     enough = max(8 * most // length, 1)
@@ -69,7 +84,7 @@ def examples(
     seen = ~np.isnan(z)
     begin = seen.argmax(axis=1)
     begin += np.where(seen.sum(axis=1) >= 2 * lags.max(), lags.max(), 1)
-    times, cells = np.nonzero((seen & (np.arange(length) >= begin[:, None])).T)
+    times, cells = np.nonzero((seen & among & (np.arange(length) >= begin[:, None])).T)
     if len(times) > most:
         chosen = np.sort(rng.choice(len(times), most, replace=False))
         times, cells = times[chosen], cells[chosen]

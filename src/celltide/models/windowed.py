@@ -7,7 +7,15 @@ import numpy as np
 
 from celltide.models.architecture import Params, Query
 from celltide.models.history import Floats, History, Ints, scattered
-from celltide.models.lags import MOST_EXAMPLES, Window, examples, filled, scaler, z_scores
+from celltide.models.lags import (
+    MOST_EXAMPLES,
+    Window,
+    examples,
+    filled,
+    for_validation,
+    scaler,
+    z_scores,
+)
 
 ORIGINS, SEASONS = 28, 14  # past errors come from this many forecasts over this many seasons
 LONGEST_ERROR, LONGEST_ROLL = 96, 7 * 96  # steps measured, and steps before the last season repeats
@@ -49,24 +57,24 @@ class Windowed:
     regressor: Regressor
     window: Window = field(default_factory=Window)
     most_examples: int = MOST_EXAMPLES
+    hold_out: bool = True  # the paper trains on everything, which flatters validation
 
     def initial(self, seed: int) -> Params:
         return self.regressor.initial(seed)
 
     def train(self, params: Params, history: History, rng: np.random.Generator) -> Params:
-        x, y = examples(self.window, history, rng, self.most_examples)
+        among = ~for_validation(self.window, history) if self.hold_out else True
+        x, y = examples(self.window, history, rng, self.most_examples, among)
         trained = self.regressor.fit(params, x, y, rng) if len(y) else params
         return trained if all(np.isfinite(array).all() for array in trained.values()) else params
 
     def validate(self, candidates: list[Params], history: History) -> Floats:
-        """One-step MSE in z units, on a sample of the last week. As in the paper, training holds
-        nothing out."""
+        """One-step MSE in z units, on a sample of the last week."""
         rng, cells = np.random.default_rng(0), min(len(history.values), 4)
-        x, y = examples(self.window, history, rng)
+        x, y = examples(self.window, history, rng, among=for_validation(self.window, history))
         if not len(y):
             return np.full(len(candidates), np.nan)
-        recent = min(7 * self.window.season(history) * cells, len(y))
-        chosen = -1 - rng.permutation(recent)[: VALIDATED * cells]
+        chosen = rng.permutation(len(y))[: VALIDATED * cells]
         x, y = x[chosen], y[chosen]
         return np.array([np.mean((self.regressor.predict(p, x) - y) ** 2) for p in candidates])
 

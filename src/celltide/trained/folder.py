@@ -114,7 +114,7 @@ def load_model(folder: Path, parts: dict[str, Any], name: str = CURRENT) -> Mode
         )
     groups = store.grouped(arrays)
     return Model(
-        method_of(Settings(**body["settings"]), groups.get("base"), **parts),
+        method_of(Settings(**body["settings"]), **parts).on(groups.get("base", {})),
         store.join_state(body["state"], groups["state"]),
         [groups.get(f"member{i}", {}) for i in range(body["members"])],
         pl.Series(body["cells"], dtype=pl.String),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -71,6 +72,19 @@ def check_request(
             "ask for a shorter --horizon, fewer windows or fewer levels"
         )
     return periods, columns
+
+
+class Backtest(NamedTuple):
+    ends: Ints
+    horizon: int
+    columns: dict[str, float]
+
+
+def backtest_request(
+    panel: Panel, horizon: int | str | None, level: Levels, windows: int, step: int | str | None
+) -> Backtest:
+    periods, columns = check_request(panel, horizon, level, windows)
+    return Backtest(window_ends(panel, periods, windows, step), periods, columns)
 
 
 def forecast_table(

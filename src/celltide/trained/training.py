@@ -29,7 +29,8 @@ def fingerprint(panel: Panel) -> str:
 
 
 def _resumed(path: Path, about: dict[str, Any], runner: LocalRunner) -> State:
-    before, state, runner.states = store.load_checkpoint(path)
+    """Give `runner` the sites' states and the prior that the run began with."""
+    before, state, sites, base = store.load_checkpoint(path)
     differ = [flag(k) for k, v in about.items() if before.get(k) != v]
     if differ or state is None:
         what = "data" if "--data" in differ else f"settings ({', '.join(differ)})"
@@ -37,6 +38,7 @@ def _resumed(path: Path, about: dict[str, Any], runner: LocalRunner) -> State:
             f"cannot resume: {path} was written with other {what}; "
             "give the same ones, or start again with --overwrite"
         )
+    runner.method, runner.states = runner.method.on(base), sites
     return state
 
 
@@ -49,22 +51,26 @@ def train(
     resume: bool = False,
 ) -> Model:
     """Run from `state`, or with `resume` from `checkpoint` if there is one, to a model."""
-    method, data = runner.method, fingerprint(panel)
-    about = method.settings.as_dict() | {"data": data, "prior": store.digest(None, method.base)}
+    data = fingerprint(panel)
+    about = runner.method.settings.as_dict() | {"data": data}
     if checkpoint and resume and checkpoint.exists():
         state = _resumed(checkpoint, about, runner)
-    due = 0.0
+    method, due = runner.method, 0.0
+
+    def save(path: Path, state: State) -> None:
+        store.save_checkpoint(path, store.Checkpoint(about, state, runner.states, method.base))
+
     progress("Training", state.trained, state.rounds)
     try:
         for state in runner.run(state):  # noqa: B020
             progress("Training", state.trained, state.rounds)
             if checkpoint and (began := time.monotonic()) >= due:
-                store.save_checkpoint(checkpoint, about, state, runner.states)
+                save(checkpoint, state)
                 due = began + (time.monotonic() - began) / CHECKPOINT_SHARE
     except NoQuorumError as error:
         if not checkpoint:
             raise
-        store.save_checkpoint(checkpoint, about, state, runner.states)
+        save(checkpoint, state)
         raise NoQuorumError(f"{error}, and --resume goes on from there") from None
     if method.pooled and state.trained:  # pooling uploads the data itself
         size = 4 * int(np.count_nonzero(panel.values == panel.values))
