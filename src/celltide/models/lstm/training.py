@@ -14,8 +14,10 @@ from celltide.models.lstm.network import BATCH, HIDDEN, DualLSTM
 
 LEARNING_RATE, MOMENTUM = 0.01, 0.9
 STEPS = 128  # of one call, at most, so that sites of every size share one compiled loop
-# All are measured: the default level, 3, makes a step a fifth slower, and the last two save 3%.
+# All are measured. Sites already fill the cores, so spreading one operation over them costs 6%.
+# The default level, 3, makes a step a fifth slower, and the last two options save 3%.
 COMPILER = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
     "xla_backend_optimization_level": 2,
     "xla_cpu_copy_insertion_use_region_analysis": True,
