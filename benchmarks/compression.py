@@ -1,8 +1,8 @@
 """Test error against uplink bytes on the paper's LSTM, for every codec and for NNCodec.
 
-By default it compares the LSTM's own codec with float32. With --curve it runs every codec at
-several rates, which takes minutes. Data come from the folder in CELLTIDE_DATA. NNCodec is left out
-unless it is installed: `pip install --no-deps nncodec==2.1.3`.
+By default it compares the LSTM's own codec and `rounding` with float32. With --curve it runs every
+codec at several rates, which takes minutes. Data come from the folder in CELLTIDE_DATA. NNCodec
+is left out unless it is installed: `pip install --no-deps nncodec==2.1.3`.
 """
 
 import argparse
@@ -109,19 +109,16 @@ def show(label: str, result: Result) -> Result:
     return result
 
 
-def compare(panel: Panel, seeds: list[int], rounds: int) -> None:
-    plain, coded = (
-        [show(f"{name}, seed {s}", run(panel, seed=s, rounds=rounds, **options)) for s in seeds]
-        for name, options in (("float32", {"codec": "none"}), ("default", {}))
-    )
-    ratio = {
-        key: sum(r[key] for r in coded) / sum(r[key] for r in plain)
-        for key in ("mse", "up", "down")
-    }
-    print(
-        f"{1 / ratio['up']:.0f} times fewer bytes up and {1 / ratio['down']:.1f} times fewer down, "
-        f"for {ratio['mse'] - 1:+.2%} MSE"
-    )
+def compare(panel: Panel, seeds: list[int], **shared: int) -> None:
+    def totals(name: str, **options: Any) -> Result:
+        runs = [show(f"{name}, seed {s}", run(panel, seed=s, **shared, **options)) for s in seeds]
+        return {key: sum(each[key] for each in runs) for key in runs[0]}
+
+    plain = totals("float32", codec="none")
+    for name, options in (("default", {}), ("rounding", {"codec": "rounding", "rate": 0.05})):
+        coded = totals(name, **options)
+        up, down, mse = (plain[key] / coded[key] for key in ("up", "down", "mse"))
+        print(f"{up:.0f} times fewer bytes up and {down:.1f} down, for {1 / mse - 1:+.2%} MSE")
 
 
 def bytes_for(error: float, results: list[Result]) -> float:
@@ -169,13 +166,14 @@ def main() -> None:
     parser.add_argument("--data", default="jinan", help="an hourly set in CELLTIDE_DATA")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--participants", type=int, default=10, help="without --curve")
     parser.add_argument("--curve", type=Path, metavar="OUT.png")
     options = parser.parse_args()
     panel = read(Path(os.environ["CELLTIDE_DATA"]) / f"{options.data}.parquet")
     if options.curve:
         curve(panel, options.data, options.seeds[0], options.rounds, options.curve)
     else:
-        compare(panel, options.seeds, options.rounds)
+        compare(panel, options.seeds, rounds=options.rounds, participants=options.participants)
 
 
 if __name__ == "__main__":
