@@ -73,7 +73,6 @@ def _log_in(kit: Kit, member: Member, context: FLContext) -> None:
         time.sleep(TICK)
     cell = client.cell.core_cell
     cell.set_message_interceptor(_screen)
-    host.close_job_port(cell)
     cell.register_request_cb(
         host.CHANNEL, "ask", lambda message: Message(payload=member.answer(message.payload))
     )

@@ -15,11 +15,12 @@ from argparse import Namespace
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from nvflare.apis.fl_component import FLComponent
 from nvflare.apis.fl_constant import FLContextKey
 from nvflare.apis.fl_context import FLContext
+from nvflare.fuel.f3.cellnet.core_cell import CoreCell
 
 from celltide.errors import CelltideError
 from celltide.flare.kits import Kit
@@ -91,11 +92,6 @@ def credentials(kit: Kit) -> Note:
     return dict(zip(keys, kit.files, strict=True)) | {"connection_security": "mtls"}
 
 
-def close_job_port(cell: Any) -> None:
-    """FLARE listens on loopback, in clear text, for job processes. There are none."""
-    cell.communicator.remove_connector(cell.int_listener.handle)
-
-
 def host(
     main: Callable[[Namespace], None],
     side: str,
@@ -118,6 +114,9 @@ def host(
     args = Namespace(workspace=str(workspace), local_rank=0, handlers=handlers)
     args.set = ["secure_train=true", f"org={PROJECT}", *variables]
     setattr(args, f"fed_{side}", f"fed_{side}.json")
+    # FLARE would listen on loopback, in clear text, for job processes. No setting stops that, and
+    # closing the port afterwards races with the thread that opens it.
+    CoreCell._create_internal_listener = lambda *_: None
     try:
         main(args)
     except Exception:

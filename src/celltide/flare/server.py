@@ -36,7 +36,6 @@ class Switchboard:
 
     def attach(self, cell: Any) -> None:
         self.cell = cell
-        host.close_job_port(cell)
         cell.add_incoming_filter("*", "*", _screen)
         cell.register_request_cb(host.CHANNEL, "arrive", self._arrive)
 
