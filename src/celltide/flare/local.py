@@ -121,7 +121,7 @@ def train(
         )
     given = asdict(reading) | {"locations": locations}
     chosen = {flag(k): v for k, v in given.items() if v}
-    arguments = [flag if v is True else f"{flag}={v}" for flag, v in chosen.items()]
+    arguments = [word if v is True else f"{word}={v}" for word, v in chosen.items()]
     arguments += [str(path.absolute()) for path in files]
     arguments += ["--share-data"] * method.shares_data  # one owner, and nothing leaves the machine
     _prepare(work := out.absolute() / WORK, data, resume, overwrite)

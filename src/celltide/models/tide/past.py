@@ -11,6 +11,7 @@ from celltide.models.tide.days import AGE, DAYS, Days, blur, fading, lay_out
 RECENT_DAYS = 28
 _RANKS = np.array([0.1, 0.3, 0.5, 0.7, 0.9], np.float32)
 _FLAT, _USUAL, _WEEKLY = np.ones(DAYS, np.float32), fading(10, DAYS), fading(28, DAYS)
+_WEEKDAYS = np.arange(7)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ class Profile(NamedTuple):
     fit: Floats
 
 
+_NOTHING = Profile(*np.zeros((3, 1, 1), np.float32))
+
+
 def _order_statistics(days: Floats, ranks: Floats, fallback: Floats) -> Floats:
     """Quantiles over days of each slot, as (ranks, rows, slots). NaN sorts last."""
     ordered = days.transpose(0, 2, 1).copy()
@@ -63,14 +67,16 @@ def _usual(days: Days, calm: Floats, filler: Floats, borrowed: Floats) -> Profil
     return Profile(table, weight, np.where(others > 0.01, fit, borrowed[:, None]))
 
 
-def _kind(days: Days, calm: Floats, usual: Profile) -> Profile:
-    """For each weekday, over the days of its kind: work or rest."""
-    alike = (days.weekday >= SATURDAY)[:, None] == (np.arange(7) >= SATURDAY)[:, None]
-    weights, own = alike * _USUAL, _USUAL[:, None] * days.seen
-    weight = weights @ days.seen + 0.3
-    table = (weights @ calm + 0.3 * usual.table[:, None]) / weight
+def _by_weekday(
+    days: Days, values: Floats, groups: Ints, ages: Floats, fallback: Profile
+) -> Profile:
+    """For each weekday, over the days in its group, weighted by `ages`. `groups` has an entry for
+    each weekday. Where few days were seen, it leans on `fallback`."""
+    weights = (groups[days.weekday][:, None] == groups[:, None]) * ages
+    weight, own = weights @ days.seen + 0.3, ages[:, None] * days.seen
+    table = (weights @ values + 0.3 * fallback.table[:, None]) / weight
     fit = days.of_weekdays(table)
-    fit += (own * (fit - calm) + 0.3 * (usual.fit - usual.table[:, None])) / (
+    fit += (own * (fit - values) + 0.3 * (fallback.fit - fallback.table[:, None])) / (
         days.of_weekdays(weight) - own
     )
     return Profile(table, weight, fit)
@@ -84,20 +90,16 @@ def _steady(days: Days, residual: Floats, usual: Floats) -> Floats:
     return residual - drift[..., None] * shape[:, None] * days.seen
 
 
-def _extra(days: Days, steady: Floats) -> Profile:
-    """What each weekday adds to its kind."""
-    weights = (days.weekday[:, None] == np.arange(7)[:, None]) * _WEEKLY
-    weight, own = weights @ days.seen + 0.3, _WEEKLY[:, None] * days.seen
-    table = weights @ steady / weight
-    fit = days.of_weekdays(table)
-    fit += own * (fit - steady) / (days.of_weekdays(weight) - own)
-    return Profile(table, weight, fit)
-
-
 def _skills(
-    seen: Floats, calm: Floats, steady: Floats, usual: Floats, kind: Floats, extra: Floats
+    seen: Floats,
+    calm: Floats,
+    by_kind: Floats,
+    steady: Floats,
+    usual: Floats,
+    kind: Floats,
+    extra: Floats,
 ) -> list[Floats]:
-    """From the fits of the three profiles."""
+    """From the fits of the three profiles. `by_kind` is what `kind` leaves of `calm`."""
 
     def dot(a: Floats, b: Floats) -> Floats:
         return np.einsum("nds,nds->nd", a, b) @ _WEEKLY
@@ -105,7 +107,7 @@ def _skills(
     def agreement(a: Floats, b: Floats) -> Floats:
         return dot(a, b) / np.sqrt(dot(a, a) * dot(b, b) + 1e-9)
 
-    slots, by_usual, by_kind = seen.shape[2], (calm - usual) * seen, (calm - kind) * seen
+    slots, by_usual = seen.shape[2], (calm - usual) * seen
     jagged = (usual - usual @ blur(slots, 1.0)) * seen
     return [
         np.log((dot(by_usual, by_usual) + 1e-8) / (dot(by_kind, by_kind) + 1e-8)),
@@ -141,10 +143,10 @@ def look_back(history: History, cells: Ints, ends: Ints) -> Past:
     reach = (ranked[-1] - ranked[0]) @ near
     calm = np.minimum(load, (ranked[-1] + 0.7 * reach)[:, None]) * seen
     usual = _usual(days, calm, filler, (sums @ near) / (counts @ near + 1e-6))
-    kind = _kind(days, calm, usual)
+    kind = _by_weekday(days, calm, _WEEKDAYS // SATURDAY, _USUAL, usual)  # work or rest
     residual, calm_residual = (load - kind.fit) * seen, (calm - kind.fit) * seen
     steady = _steady(days, calm_residual, usual.table)
-    extra = _extra(days, steady)
+    extra = _by_weekday(days, steady, _WEEKDAYS, _WEEKLY, _NOTHING)  # what a day adds to its kind
 
     size, zero = np.abs(residual), np.zeros((), np.float32)
     week = _order_statistics(days.grid[:, -8:], np.array([0, 0.5, 1], np.float32), ranked[2])
@@ -169,5 +171,5 @@ def look_back(history: History, cells: Ints, ends: Ints) -> Past:
         "weekday_weight": extra.weight,
     }
     runs = _runs(days, kind.table, residual, calm_residual)
-    skills = _skills(seen, calm, steady, usual.fit, kind.fit, extra.fit)
+    skills = _skills(seen, calm, calm_residual, steady, usual.fit, kind.fit, extra.fit)
     return Past(days, tables, by_weekday, runs, skills, count)
