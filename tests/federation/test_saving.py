@@ -3,13 +3,10 @@
 import json
 import os
 import resource
-import shutil
 import signal
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -140,20 +137,6 @@ def test_resuming_with_other_data_or_settings_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-1] + b"?")
     with pytest.raises(CelltideError, match="damaged"):
         Forecaster(rounds=3).fit(PANEL, checkpoint=path, resume=True)
-
-
-def test_a_model_and_a_checkpoint_of_format_1_still_work(tmp_path):
-    """The folder was written by the first release, from generated traffic. Never rewrite it."""
-    folder = shutil.copytree(Path(__file__).with_name("format1"), tmp_path / "model")
-    data, expected = (
-        pl.read_parquet(folder / f"{name}.parquet") for name in ("generated", "forecast")
-    )
-    saved = Forecaster.load(folder)
-    assert_frame_equal(saved.predict(data, level=80), expected, rel_tol=1e-3)
-    resumed = Forecaster(saved.settings).fit(
-        data, checkpoint=folder / "checkpoint.safetensors", resume=True
-    )
-    assert_frame_equal(resumed.predict(level=80), expected, rel_tol=0.05)
 
 
 def test_saving_clears_old_leftovers_but_not_another_writer_s_files(trained, saved):

@@ -1,0 +1,49 @@
+"""Models and checkpoints of format 1 open in every later release.
+
+Release 0.1.0 wrote the files in `format1/`, from generated traffic. Never write them again.
+"""
+
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from celltide import Forecaster
+
+STORED = Path(__file__).with_name("format1")
+TRAFFIC = {"default": "hourly", "daily": "daily", "lstm": "hourly", "two_cells": "two_cells"}
+
+
+def stored(name, tmp_path):
+    """A copy of the model's folder, its traffic, and the forecast that 0.1.0 made."""
+    folder = shutil.copytree(STORED / name, tmp_path / name)
+    traffic = pl.read_parquet(STORED / f"{TRAFFIC[name]}.parquet")
+    return folder, traffic, pl.read_parquet(folder / "forecast.parquet")
+
+
+@pytest.mark.parametrize("name", TRAFFIC)
+def test_a_model_forecasts_as_it_did_also_once_saved_again(name, tmp_path):
+    folder, traffic, expected = stored(name, tmp_path)
+    Forecaster.load(folder).save(tmp_path / "again")
+    for place in (folder, tmp_path / "again"):
+        model = Forecaster.load(place)
+        forecast = model.predict(traffic, horizon=expected["ds"].n_unique(), level=80)
+        assert_frame_equal(forecast, expected, rel_tol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["default", "lstm", "two_cells"])
+def test_a_checkpoint_resumes_to_the_model_that_the_run_would_have_given(name, tmp_path):
+    folder, traffic, expected = stored(name, tmp_path)
+    forecaster = Forecaster(Forecaster.load(folder).settings)
+    forecaster.fit(traffic, checkpoint=folder / "checkpoint.safetensors", resume=True)
+    forecast = forecaster.predict(horizon=expected["ds"].n_unique(), level=80)
+    assert_frame_equal(forecast, expected, rel_tol=0.05)
+
+
+@pytest.mark.parametrize("name", ["default", "daily", "lstm"])
+def test_a_model_can_be_updated(name, tmp_path):
+    folder, traffic, _ = stored(name, tmp_path)
+    later = traffic.with_columns(pl.col("ds").dt.offset_by("7d"))
+    assert Forecaster.load(folder).update(later, rounds=1)["outcome"] in ("adopted", "rejected")
