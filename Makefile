@@ -17,6 +17,7 @@ lint: .venv/tested
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 prior: .venv/installed
 	$(BIN)/python scripts/train_prior.py

@@ -7,7 +7,6 @@ import argparse
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean, mean
 
@@ -16,8 +15,8 @@ import polars as pl
 from tasks import Task, real, row, tasks
 
 from celltide import Forecaster
-from celltide.evaluation import DECILES, Forecasts, cell_scores, mean_of
-from celltide.trained.tables import window_ends
+from celltide.forecasting.evaluation import DECILES, Forecasts, cell_scores, mean_of
+from celltide.forecasting.tables import window_ends
 
 # Other spans and horizons: file, most cells, hours kept, horizon, windows, step.
 FURTHER = {
@@ -117,7 +116,7 @@ def further(options: argparse.Namespace) -> None:
     ratios = []
     for name, (file, cells, hours, horizon, windows, step) in FURTHER.items():
         whole = real(file)
-        panel = replace(whole, values=whole.values[:, :hours])
+        panel = whole.with_values(whole.values[:, :hours])
         seen, first = ~np.isnan(panel.values), window_ends(panel, horizon, windows, step)[0]
         usable = np.flatnonzero(
             (seen[:, :first].sum(axis=1) > 40) & (seen[:, first:].sum(axis=1) > 12)

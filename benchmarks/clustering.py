@@ -13,10 +13,11 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 import celltide
+from celltide.core.arrays import Floats, Ints
 from celltide.data.generator import KINDS, generate
 from celltide.federation.clustering import cluster
 from celltide.federation.methods import method_of
-from celltide.models.history import Floats, History, Ints
+from celltide.models.history import History
 from celltide.models.probe import probe
 from celltide.settings import Settings
 

@@ -21,16 +21,16 @@ from matplotlib.figure import Figure
 
 from celltide import read
 from celltide.codecs import Codec
-from celltide.data.panel import Panel
+from celltide.core.panel import Panel
 from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.methods import method_of
 from celltide.federation.state import begin
+from celltide.forecasting.model import final_weights
 from celltide.models.architecture import Params, Vector
 from celltide.models.history import History
 from celltide.models.lags import Window, scaler, z_scores
 from celltide.models.lstm.network import HIDDEN, DualLSTM
 from celltide.settings import Settings
-from celltide.trained.model import final_weights
 
 WEEK = 168
 RATES = {

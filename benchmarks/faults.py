@@ -8,7 +8,7 @@ import numpy as np
 from tasks import row, tasks
 
 from celltide import Forecaster
-from celltide.data.panel import Panel
+from celltide.core.panel import Panel
 from celltide.federation.local import LocalRunner
 from celltide.federation.messages import Stage, Upload, pack_upload, unpack_request, unpack_upload
 from celltide.models.architecture import Vector

@@ -20,11 +20,11 @@ from pathlib import Path
 import numpy as np
 
 from celltide import Forecaster
+from celltide.core.threads import cores, parallel_map
 from celltide.data.generator import generate
 from celltide.models.history import History
 from celltide.models.lags import Window, examples
 from celltide.models.lstm.network import BATCH, HIDDEN, forward
-from celltide.threads import cores, parallel_map
 
 CELLS, DAYS, ROUNDS, PARTICIPANTS, PASSES = 100, 49, 100, 10, 2  # the eighth week is the test
 # Two channels, each with 7 products by a 64 x 256 matrix, once forwards and twice backwards.

@@ -34,8 +34,8 @@ def long_table(cells: int, first: int = 0) -> pl.DataFrame:
 
 def child(how: str, path: str) -> None:
     from celltide.data.reading import read
-    from celltide.data.summary import summarise
     from celltide.data.telecom_italia import read_activity
+    from celltide.io.summary import summarise
 
     jobs: dict[str, Callable[[], object]] = {
         "read": lambda: summarise(read(path)),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import celltide
-from celltide.data.panel import Panel
+from celltide.core.panel import Panel
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 from tasks import real, row
 
 from celltide import Forecaster
-from celltide.evaluation import evaluate_model
-from celltide.trained.model import silent
+from celltide.forecasting.evaluation import evaluate_model
+from celltide.forecasting.model import silent
 
 WEEK, WEEKS = 168, 13
 

@@ -11,9 +11,11 @@ import numpy as np
 import optax
 from safetensors.numpy import save_file
 
+from celltide.core.arrays import Floats
+from celltide.core.calendar import Calendar
 from celltide.data.generator import START, traffic
 from celltide.models.architecture import Params, Query
-from celltide.models.history import Floats, History
+from celltide.models.history import History
 from celltide.models.tide.examples import Examples, draw_leads, examples, loss
 from celltide.models.tide.network import random_weights, trunk
 
@@ -79,7 +81,7 @@ def batch_of_cells(seed: int, index: int) -> Iterator[Examples]:
                     row[:] = floor + (row - floor) * (
                         1 - rng.uniform(0.4, 0.9) * np.exp(-(age**1.5))
                     )
-        history = History(values, START, period, holidays)
+        history = History(values, START, period, Calendar(holidays=tuple(holidays.tolist())))
         rows = np.tile(np.arange(cells), 2)
         ends = np.concatenate([ends, ends + rng.integers(1, 2 * per_day + 1, cells)])
         known = history.last_seen(rows, ends) >= 0

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from celltide.errors import CelltideError
-from celltide.lazy import lazy_names
+from celltide.core.errors import CelltideError
+from celltide.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from celltide.advice.adviser import advise
     from celltide.data.reading import read
-    from celltide.evaluation import evaluate
-    from celltide.forecaster import Forecaster
+    from celltide.forecasting.evaluation import evaluate
+    from celltide.forecasting.forecaster import Forecaster
     from celltide.planning.planner import plan_uplink
     from celltide.report.page import write_report
 
@@ -24,9 +24,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Forecaster": "forecaster",
+    "Forecaster": "forecasting.forecaster",
     "advise": "advice.adviser",
-    "evaluate": "evaluation",
+    "evaluate": "forecasting.evaluation",
     "plan_uplink": "planning.planner",
     "read": "data.reading",
     "write_report": "report.page",

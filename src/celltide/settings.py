@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, fields
 from datetime import date
 from typing import Any
 
-from celltide.errors import CelltideError
-from celltide.options import flag, option
+from celltide.core.errors import CelltideError
+from celltide.core.options import flag, option
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "method": (

@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from celltide.data.grid import HOUR, Grid
-from celltide.data.panel import Panel
+from celltide.core.counters import Counter
+from celltide.core.grid import HOUR, Grid
+from celltide.core.panel import Panel
 
 MONDAY = datetime(2026, 1, 5)
 
@@ -15,7 +16,7 @@ def panel_of(loads, period=HOUR, start=MONDAY, timezone=None):
     """`loads` maps names, in sorted order, to rows."""
     ids = pl.Series("unique_id", list(loads))
     values = np.array(list(loads.values()), float)
-    return Panel(ids, ids.cast(pl.String), Grid(start, period, timezone), values)
+    return Panel(ids, ids.cast(pl.String), Grid(start, period, timezone), (Counter("y", values),))
 
 
 def days(count=21, night=5, day=100, peak=160, seed=0):

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -16,7 +15,7 @@ from celltide.advice.result import TABLES
 from celltide.advice.rules import Rules
 from celltide.cli import app
 from celltide.data.generator import generate
-from celltide.evaluation import Forecasts
+from celltide.forecasting.evaluation import Forecasts
 
 NIGHT = (at(21, 1), at(21, 6))
 
@@ -131,7 +130,7 @@ def test_the_track_record_by_hand():
 def test_the_backtest_sees_nothing_after_a_cutoff(trained):
     """Also when it is handed a model that has, and with thresholds taken from the data."""
     panel = generate(6, 14)
-    changed = replace(panel, values=panel.values.copy())
+    changed = panel.with_values(panel.values.copy())
     changed.values[:, -48:] *= 9
     changed.values[0, -48:] = np.nan
 

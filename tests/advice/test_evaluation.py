@@ -8,9 +8,10 @@ from advice.networks import panel_of
 from polars.testing import assert_frame_equal
 from utilsforecast.losses import coverage, mase, scaled_mqloss
 
-from celltide import Forecaster, evaluate, evaluation
+from celltide import Forecaster, evaluate
 from celltide.data.generator import generate
-from celltide.evaluation import DECILES, accuracy_lines, naive_forecasts
+from celltide.forecasting import evaluation
+from celltide.forecasting.evaluation import DECILES, accuracy_lines, naive_forecasts
 
 WINDOWS = {"windows": 3, "step": 7, "horizon": 30}
 

@@ -10,8 +10,8 @@ from celltide.advice.cells import Cells
 from celltide.advice.limits import limits_at
 from celltide.advice.peaks import QUANTILES, busy_hours, chance_above, congestion, day_edges
 from celltide.advice.rules import Rules
-from celltide.data.grid import HOUR, Grid
-from celltide.evaluation import Forecasts
+from celltide.core.grid import HOUR, Grid
+from celltide.forecasting.evaluation import Forecasts
 
 LEVELS = np.array(QUANTILES)
 

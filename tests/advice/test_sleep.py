@@ -12,7 +12,7 @@ from celltide.advice.cells import NO_COVER, UNKNOWN_COVER
 from celltide.advice.limits import Limits
 from celltide.advice.rules import Rules
 from celltide.advice.sleep import allowed_periods, overloaded, plan_sleep
-from celltide.data.grid import DAY, HOUR, Grid
+from celltide.core.grid import DAY, HOUR, Grid
 
 
 def limits_of(below, room, cover, trusted=None):

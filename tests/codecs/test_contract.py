@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from celltide.codecs import CODECS, make_codec, with_feedback
-from celltide.errors import CelltideError, DamagedMessageError
+from celltide.core.errors import CelltideError, DamagedMessageError
 
 SHAPES = [(40, 64), (64,), (64, 64), (64, 3)]
 SIZE = 6912

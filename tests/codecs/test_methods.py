@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from celltide.codecs import distortion, make_codec, with_feedback
 from celltide.codecs.entropy import _TABLES, Reader, Writer, plan
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 
 rng = np.random.default_rng
 

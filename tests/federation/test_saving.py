@@ -4,7 +4,6 @@ import json
 import os
 import resource
 import signal
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,8 +12,8 @@ from polars.testing import assert_frame_equal
 from celltide import CelltideError, Forecaster
 from celltide.data.generator import generate
 from celltide.federation import methods
+from celltide.forecasting import training
 from celltide.settings import Faults
-from celltide.trained import training
 
 PANEL = generate(6, 14)
 
@@ -131,9 +130,7 @@ def test_resuming_with_other_data_or_settings_is_refused(tmp_path):
     with pytest.raises(CelltideError, match="--seed"):
         Forecaster(rounds=3, seed=1).fit(PANEL, checkpoint=path, resume=True)
     with pytest.raises(CelltideError, match="other data"):
-        Forecaster(rounds=3).fit(
-            replace(PANEL, values=PANEL.values + 1), checkpoint=path, resume=True
-        )
+        Forecaster(rounds=3).fit(PANEL.with_values(PANEL.values + 1), checkpoint=path, resume=True)
     path.write_bytes(path.read_bytes()[:-1] + b"?")
     with pytest.raises(CelltideError, match="damaged"):
         Forecaster(rounds=3).fit(PANEL, checkpoint=path, resume=True)

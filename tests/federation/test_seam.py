@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from celltide import CelltideError, Forecaster, evaluate, read
+from celltide.core.errors import DamagedMessageError
 from celltide.data.generator import generate
-from celltide.errors import DamagedMessageError
 from celltide.federation.aggregation import Updates, bound, hierarchical
 from celltide.federation.coordinator import coordinator_step, requests
 from celltide.federation.local import LocalRunner, local_sites

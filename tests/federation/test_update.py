@@ -1,7 +1,5 @@
 """Keeping a model current."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
@@ -34,7 +32,7 @@ def test_new_sites_join_without_a_pilot_for_everyone_and_old_ones_leave():
 
 def test_clusters_follow_cells_that_change_kind():
     forecaster = Forecaster(rounds=1, participants=4).fit(EARLY)
-    changed, kinds = replace(PANEL, values=PANEL.values.copy()), KINDS.copy()
+    changed, kinds = PANEL.with_values(PANEL.values.copy()), KINDS.copy()
     changed.values[:45, 24 * 35 :], kinds[:45] = PANEL.values[1:46, 24 * 35 :], KINDS[1:46]
     assert agreement(forecaster, kinds) < 0.5
     assert forecaster.update(changed)["clusters_redrawn"]

@@ -43,7 +43,7 @@ def untidy():
     values[0, np.random.default_rng(0).random(336) < 0.4] = np.nan
     values[1, np.arange(336) != 200], values[2], values[3, :-5] = np.nan, 7, np.nan
     values[4, 100:], values[5] = np.nan, 0
-    return replace(panel, values=values)
+    return panel.with_values(values)
 
 
 def test_windows_are_the_papers():
@@ -99,7 +99,7 @@ def test_naive_methods_repeat_what_they_should():
     values = PANEL.values.copy()
     values[:, -29:] = np.nan  # the last day and five hours are missing
     expected = np.c_[PANEL.values[:, -48:-29], PANEL.values[:, -53:-48]]
-    found = seasonal.predict(replace(PANEL, values=values))
+    found = seasonal.predict(PANEL.with_values(values))
     np.testing.assert_allclose(medians(found), expected, rtol=1e-6)
 
 
@@ -161,7 +161,7 @@ def test_sites_of_any_size_share_one_compiled_loop(monkeypatch):
 @pytest.mark.parametrize("known", [[0, 1, 2, 3], [0]])
 def test_a_forecast_sees_nothing_after_its_cutoff(known):
     model = Forecaster(preset="paper", **QUICK).fit(PANEL.take(np.array(known)).until(250)).model
-    changed = replace(PANEL, values=np.where(np.arange(336) < 300, PANEL.values, 1e6))
+    changed = PANEL.with_values(np.where(np.arange(336) < 300, PANEL.values, 1e6))
     ends, levels = np.array([260, 300]), np.array([0.1, 0.5, 0.9])
     first, second = (model.forecast(p, ends, 30, levels)[2] for p in (PANEL, changed))
     assert np.array_equal(first, second)

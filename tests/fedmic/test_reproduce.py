@@ -66,7 +66,7 @@ def test_other_data_or_settings_are_other_runs(tmp_path):
         (task, fedda, dict.fromkeys(PANEL.sites, (9, 45))),
         (task, replace(fedda, beta=0.5), None),
         (replace(task, split=100), fedda, None),
-        (replace(task, panel=replace(PANEL, values=PANEL.values + 1)), fedda, None),
+        (replace(task, panel=PANEL.with_values(PANEL.values + 1)), fedda, None),
     ]
     assert len({study._path(tmp_path, *variant) for variant in variants}) == len(variants)
 

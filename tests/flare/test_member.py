@@ -8,12 +8,12 @@ import pytest
 from flare.hosts import traffic
 
 from celltide import CelltideError, read
-from celltide.data.options import ReadOptions
 from celltide.federation.local import local_sites
 from celltide.federation.messages import Request, Stage, pack_request
 from celltide.federation.site import SiteState, site_step
 from celltide.flare.member import Member
 from celltide.flare.terms import federated, terms_of
+from celltide.io.options import ReadOptions
 from celltide.settings import Settings
 
 SETTINGS = Settings.of(codec="deadzone", feedback=True)

@@ -14,7 +14,7 @@ from celltide.federation.rounds import rounds
 from celltide.federation.site import SiteState, site_step
 from celltide.federation.state import begin
 from celltide.federation.store import load_checkpoint
-from celltide.trained.folder import load_model
+from celltide.forecasting.folder import load_model
 
 # Long enough for a fault to strike in the middle, and with error feedback that a fault could upset.
 LONG = ("--rounds", 60, "--participants", 3, "--feedback", "--codec", "deadzone")

@@ -1,6 +1,5 @@
 """Backtests see nothing past their cutoffs, follow Nixtla's conventions and beat the baselines."""
 
-from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -10,8 +9,9 @@ from polars.testing import assert_frame_equal
 from utilsforecast.losses import mae
 
 from celltide import CelltideError, Forecaster, read
+from celltide.core.calendar import Calendar
 from celltide.data.generator import generate
-from celltide.data.holidays import holiday_days, read_holidays
+from celltide.io.holidays import read_holidays
 
 
 @pytest.mark.parametrize("minutes", [15, 60])
@@ -26,7 +26,7 @@ def test_nothing_after_a_cutoff_changes_its_forecast(minutes, window):
     changed[1, end:] = np.nan
     before, after = (
         Forecaster(rounds=2).cross_validation(p, **options).drop("y")
-        for p in (panel, replace(panel, values=changed))
+        for p in (panel, panel.with_values(changed))
     )
     cutoff = panel.grid.times([end - 1])[0]
     assert before.filter(cutoff=cutoff).height == 5 * 24
@@ -89,9 +89,9 @@ def test_a_past_holiday_is_not_taken_for_a_working_day():
 
 def test_countries_and_regions_have_their_holidays():
     epiphany = np.datetime64("2026-01-06").astype(int)
-    assert epiphany in holiday_days("de-by", (), 2026, 2026)
-    assert epiphany not in holiday_days("DE", (), 2026, 2026)
-    with pytest.raises(CelltideError, match="--country"):
+    assert epiphany in Calendar.of(range(2026, 2027), "de-by").holidays
+    assert epiphany not in Calendar.of(range(2026, 2027), "DE").holidays
+    with pytest.raises(CelltideError, match="`country`"):
         Forecaster(country="Atlantis").fit(generate(1, 3))
 
 

@@ -66,7 +66,7 @@ def test_one_observation_gives_wide_bands(trained, untidy):
 
 def test_a_gap_is_not_a_zero(trained):
     whole = generate(6, 28, seed=3)
-    gappy = replace(whole, values=whole.values.copy())
+    gappy = whole.with_values(whole.values.copy())
     gappy.values[:, -60:-6] = np.nan
     expected, found = (trained.predict(p)["celltide"].to_numpy() for p in (whole, gappy))
     assert found.mean() == pytest.approx(expected.mean(), rel=0.05)
@@ -83,7 +83,7 @@ def test_a_stale_cell_is_forecast_for_the_right_hours(trained):
 
 @pytest.mark.parametrize("factor", [1e9, 1e-9])
 def test_scaling_the_input_scales_the_forecast(untidy, trained, factor):
-    scaled = replace(untidy, values=untidy.values.astype(np.float64) * factor)
+    scaled = untidy.with_values(untidy.values.astype(np.float64) * factor)
     expected = bands(trained, untidy)
     for forecaster, share in ((trained, 1e-3), (Forecaster(rounds=3).fit(scaled), 1e-2)):
         for name, values in bands(forecaster, scaled).items():
@@ -96,9 +96,8 @@ def test_any_period_beats_the_overall_mean(minutes):
     period = timedelta(minutes=minutes)
     time = np.arange(35 * 1440 // minutes) * minutes / 1440
     load = (2 + np.sin(2 * np.pi * time)) * np.where(time % 7 >= 5, 0.5, 1)
-    panel = replace(
-        generate(1, 2), values=load[None] * np.random.default_rng(0).normal(1, 0.02, len(time))
-    )
+    noise = np.random.default_rng(0).normal(1, 0.02, len(time))
+    panel = generate(1, 2).with_values(load[None] * noise)
     panel = replace(panel, grid=replace(panel.grid, period=period))
     table = Forecaster(rounds=0).cross_validation(panel, horizon=7 * 1440 // minutes)
     error = (table["y"] - table["celltide"]).abs().mean()
@@ -114,7 +113,7 @@ def test_any_period_beats_the_overall_mean(minutes):
 )
 def test_any_series_and_level_give_finite_ordered_bands(trained, values, minutes, level):
     panel = generate(1, 2, timedelta(minutes=minutes))
-    panel = replace(panel, values=np.array([[3.0, *values]], float))
+    panel = panel.with_values(np.array([[3.0, *values]], float))
     found = Forecaster(rounds=0).fit(panel).predict(horizon=30, level=level).drop("unique_id", "ds")
     median, low, high = found.to_numpy().T
     assert np.isfinite(found.to_numpy()).all() and (low <= median).all() and (median <= high).all()
@@ -178,7 +177,7 @@ def test_every_real_set_is_forecast(real_data, trained):
 @pytest.mark.parametrize("hours_ago", [1, 2, 30, 240])
 def test_one_glitch_does_not_spoil_the_forecast(trained, glitch, hours_ago):
     clean = generate(6, 28, seed=2)
-    spoilt = replace(clean, values=clean.values.copy())
+    spoilt = clean.with_values(clean.values.copy())
     spoilt.values[:, -hours_ago] = glitch
     expected, found = (
         np.stack(list(dict(sorted(bands(trained, p).items())).values()))[:, 6:]
@@ -199,7 +198,7 @@ def test_a_nightly_backup_is_no_glitch(trained, days):
 
 def test_many_overflows_do_not_spoil_the_forecast(trained):
     clean = generate(3, 28, seed=2)
-    spoilt = replace(clean, values=clean.values.copy())
+    spoilt = clean.with_values(clean.values.copy())
     spoilt.values[:, 5::70] = 2**32 - 1
     expected, found = (trained.predict(p)["celltide"] for p in (clean, spoilt))
     assert (found - expected).abs().mean() < 0.05 * expected.mean()

@@ -1,7 +1,6 @@
 """Plans from real pilots on generated traffic, through Python and the command line."""
 
 import json
-from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -69,7 +68,7 @@ def test_a_pilot_is_a_training_run_scored_as_a_backtest(method):
 
 
 def test_pilots_never_train_on_what_judges_them():
-    changed = replace(PANEL, values=PANEL.values.copy())
+    changed = PANEL.with_values(PANEL.values.copy())
     changed.values[:, CUTOFF:] *= 3
     regressors = Linear(), Linear()
     ends = [
@@ -95,7 +94,7 @@ def test_gaps_and_late_cells_are_no_obstacle():
     values = PANEL.values.copy()
     values[0, :CUTOFF] = values[1, CUTOFF:] = values[2, ::3] = np.nan
     values[3] = 7
-    plan = plan_uplink(replace(PANEL, values=values), linear(), horizon=6)
+    plan = plan_uplink(PANEL.with_values(values), linear(), horizon=6)
     assert plan.best.error <= plan.target < plan.start_error
 
 
@@ -154,4 +153,4 @@ def test_mistakes_get_a_message(export, options, said):
 
 def test_constant_traffic_cannot_judge_a_plan():
     with pytest.raises(CelltideError, match="nothing to judge"):
-        plan_uplink(replace(PANEL, values=np.ones_like(PANEL.values)))
+        plan_uplink(PANEL.with_values(np.ones_like(PANEL.values)))

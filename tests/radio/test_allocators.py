@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 from celltide.radio import Problem, Scenario, allocate
 from celltide.radio.channel import draw_rates
 from celltide.radio.game import fair_split, play

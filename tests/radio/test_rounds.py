@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 from celltide.papers.uplink_convergence import Quadratics
 from celltide.radio.rounds import (
     Assumptions,

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 from celltide.radio import Problem, RoundTime, Scenario, allocate_waves, load_scenario, round_time
 from celltide.radio.channel import draw_rates, mean_snr, round_rates
 

@@ -11,9 +11,9 @@ from advice.networks import days, panel_of
 from report.browser import Browser
 
 from celltide import Forecaster, advise, evaluate, write_report
+from celltide.core.grid import DAY
 from celltide.data.generator import generate
-from celltide.data.grid import DAY
-from celltide.evaluation import FAN, Forecasts
+from celltide.forecasting.evaluation import FAN, Forecasts
 from celltide.report import fans
 from celltide.report.series import shapes
 

@@ -15,16 +15,16 @@ from celltide.advice.record import track_record
 from celltide.advice.result import Advice
 from celltide.advice.rules import Rules
 from celltide.advice.sleep import allowed_periods, plan_sleep
-from celltide.data.grid import DAY
-from celltide.data.options import ReadOptions
-from celltide.data.panel import Panel
-from celltide.data.spans import format_span, periods_in
-from celltide.errors import CelltideError
-from celltide.evaluation import BANDS, FAN, Forecasts, evaluate_model
-from celltide.forecaster import Forecaster
-from celltide.models.history import Ints
-from celltide.trained import tables
-from celltide.trained.model import Model
+from celltide.core.arrays import Ints
+from celltide.core.errors import CelltideError
+from celltide.core.grid import DAY
+from celltide.core.panel import Panel
+from celltide.core.spans import format_span, periods_in
+from celltide.forecasting import tables
+from celltide.forecasting.evaluation import BANDS, FAN, Forecasts, evaluate_model
+from celltide.forecasting.forecaster import Forecaster
+from celltide.forecasting.model import Model
+from celltide.io.options import ReadOptions
 
 WINDOWS = 7
 LARGEST_PAST = 1 / 3  # of the data is backtested by default

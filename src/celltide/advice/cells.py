@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from celltide.data.columns import plain
-from celltide.data.frames import frame_table
-from celltide.data.numerals import MISSING, decimal_mark
-from celltide.data.panel import Panel
-from celltide.data.side_tables import SideTable, read_side_table
-from celltide.data.wording import counted, listed, quoted
-from celltide.errors import CelltideError
-from celltide.models.history import Floats, Ints
+from celltide.core.arrays import Floats, Ints
+from celltide.core.errors import CelltideError
+from celltide.core.panel import Panel
+from celltide.core.wording import counted, listed, quoted
+from celltide.io.formats.frames import frame_table
+from celltide.io.parse.columns import plain
+from celltide.io.parse.numerals import MISSING, decimal_mark
+from celltide.io.side_tables import SideTable, read_side_table
 
 NO_COVER, UNKNOWN_COVER = -1, -2
 RULING = ("capacity", "sleep_below", "covered_by")

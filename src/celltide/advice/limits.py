@@ -1,17 +1,17 @@
 """Each cell's thresholds at one cutoff: those given, or else ones from its own past."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from celltide.advice.cells import NO_COVER, Cells
 from celltide.advice.rules import Rules
-from celltide.data.grid import DAY
-from celltide.data.panel import Panel
-from celltide.data.summary import stale_cells
+from celltide.core.arrays import Floats, Ints
+from celltide.core.grid import DAY
+from celltide.core.panel import Panel
+from celltide.io.summary import stale_cells
 from celltide.models.glitches import without_glitches
-from celltide.models.history import Floats, Ints
 
 Flags = NDArray[np.bool_]
 
@@ -51,7 +51,7 @@ def limits_at(panel: Panel, end: int, cells: Cells, rules: Rules) -> Limits:
     since a blank among given ones is more likely meant than forgotten."""
     day = -(-DAY // panel.grid.period)
     recent = panel.values[:, max(end - RECENT_DAYS * day, 0) : end]
-    stale, recent = stale_cells(replace(panel, values=recent)), without_glitches(recent, day)
+    stale, recent = stale_cells(panel.with_values(recent)), without_glitches(recent, day)
     counts, peak = (recent == recent).sum(axis=1), np.fmax.reduce(recent, axis=1)
     sleep_below = _filled(cells.sleep_below, rules.sleep_below)
     capacity, assumed = _filled(cells.capacity, rules.capacity), []

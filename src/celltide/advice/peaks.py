@@ -7,10 +7,10 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
 from celltide.advice.limits import Limits
-from celltide.data.grid import DAY, HOUR, Grid
-from celltide.data.panel import Panel
-from celltide.evaluation import DECILES, Forecasts
-from celltide.models.history import Floats, Ints
+from celltide.core.arrays import Floats, Ints
+from celltide.core.grid import DAY, HOUR, Grid
+from celltide.core.panel import Panel
+from celltide.forecasting.evaluation import DECILES, Forecasts
 
 QUANTILES = (0.01, 0.05, *DECILES.tolist(), 0.95, 0.99)  # chances are read off these
 

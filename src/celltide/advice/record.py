@@ -10,9 +10,9 @@ from celltide.advice.cells import Cells
 from celltide.advice.limits import Flags, limits_at
 from celltide.advice.rules import Rules
 from celltide.advice.sleep import allowed_periods, overloaded, plan_sleep
-from celltide.data.grid import HOUR
-from celltide.data.panel import Panel
-from celltide.evaluation import Forecasts, naive_forecasts
+from celltide.core.grid import HOUR
+from celltide.core.panel import Panel
+from celltide.forecasting.evaluation import Forecasts, naive_forecasts
 
 ADVISERS = ("celltide", "same as yesterday")
 HOURS = (

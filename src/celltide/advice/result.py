@@ -14,15 +14,15 @@ from celltide.advice.limits import RECENT_DAYS, Flags, Limits
 from celltide.advice.record import Record, record_table
 from celltide.advice.rules import Rules
 from celltide.advice.sleep import spans
-from celltide.data.frames import like
-from celltide.data.grid import HOUR
-from celltide.data.panel import Panel
-from celltide.data.spans import format_span
-from celltide.data.wording import counted, listed
-from celltide.data.writing import check_output, write_table
-from celltide.evaluation import Evaluation, Forecasts, accuracy_lines
-from celltide.files import replacing
-from celltide.trained.model import Model
+from celltide.core.files import replacing
+from celltide.core.grid import HOUR
+from celltide.core.panel import Panel
+from celltide.core.spans import format_span
+from celltide.core.wording import counted, listed
+from celltide.forecasting.evaluation import Evaluation, Forecasts, accuracy_lines
+from celltide.forecasting.model import Model
+from celltide.io.formats.frames import like
+from celltide.io.writing import check_output, write_table
 
 TABLES = ("sleep", "congestion", "busy_hour", "backtest", "thresholds")
 

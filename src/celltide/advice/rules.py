@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from numbers import Real
 
-from celltide.data.spans import parse_span
-from celltide.errors import CelltideError
-from celltide.options import flag, option
+from celltide.core.errors import CelltideError
+from celltide.core.options import flag, option
+from celltide.core.spans import parse_span
 
 MINUTES_A_DAY = 1440
 _TIME = r"\s*([01]?\d|2[0-4])(?:[:.h]([0-5]\d))?\s*"

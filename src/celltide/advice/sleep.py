@@ -5,8 +5,8 @@ import numpy as np
 from celltide.advice.cells import NO_COVER
 from celltide.advice.limits import Flags, Limits
 from celltide.advice.rules import MINUTES_A_DAY, Rules
-from celltide.data.grid import Grid
-from celltide.models.history import Floats, Ints
+from celltide.core.arrays import Floats, Ints
+from celltide.core.grid import Grid
 
 
 def spans(flags: Flags) -> tuple[Ints, Ints, Ints]:

@@ -10,7 +10,7 @@ from celltide.advice.rules import Rules
 from celltide.cli.common import Files, Outcome, progress_bars
 from celltide.cli.forecasting import Horizon, SavedModel, forecaster_for, title_of
 from celltide.cli.training import TrainingFiles, outcome
-from celltide.data.options import ReadOptions
+from celltide.io.options import ReadOptions
 from celltide.settings import Faults, Settings
 
 

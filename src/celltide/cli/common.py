@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import json
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 
 Files = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Exports: files, archives or folders.")
@@ -25,6 +26,17 @@ class Outcome:
 
     facts: dict[str, Any]
     lines: list[str]
+
+
+def with_flags(text: str) -> str:
+    """Spell options as flags: the library's `value_col` is --value-col, and `freq=1h` --freq 1h."""
+
+    def as_flag(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        flag = "--" + name.replace("_", "-")
+        return flag if value in (None, "True") else f"{flag} {value}"
+
+    return re.sub(r"`([a-z][a-z_]*)(?:=([^`]+))?`", as_flag, text)
 
 
 def _keyword(name: str, kind: Any, default: Any, *flags: str, text: str) -> inspect.Parameter:
@@ -65,9 +77,10 @@ def command(body: Callable[..., Outcome]) -> Callable[..., None]:
                 values[name] = build(**{k: v for k, v in chosen.items() if v is not None})
             outcome = body(**values)
         except (CelltideError, OSError) as error:
-            print(f"celltide: {error}", file=sys.stderr)
+            print(f"celltide: {with_flags(str(error))}", file=sys.stderr)
             raise typer.Exit(2) from None
-        print(json.dumps(outcome.facts, default=str) if as_json else "\n".join(outcome.lines))
+        lines = with_flags("\n".join(outcome.lines))
+        print(json.dumps(outcome.facts, default=str) if as_json else lines)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in given if p.name not in groups]
     parameters += [p for group in options.values() for p in group]

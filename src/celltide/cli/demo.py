@@ -13,7 +13,7 @@ def demo(
     out: Annotated[Path, typer.Option(help="The folder to write in.")] = Path("celltide-demo"),
 ) -> Outcome:
     """Run the whole job on a generated network: train, backtest, advise and report."""
-    from celltide.demo import FILES, run
+    from celltide.report.demo import FILES, run
 
     with progress_bars() as progress:
         advice = run(out, progress)

@@ -9,9 +9,9 @@ import typer
 
 from celltide.cli.common import Files, Outcome, progress_bars
 from celltide.cli.training import outcome, training_lines
-from celltide.data.options import ReadOptions
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 from celltide.flare.options import Patience
+from celltide.io.options import ReadOptions
 from celltide.settings import Settings
 
 KitFolder = Annotated[Path, typer.Argument(metavar="KIT", help="This party's kit, a folder.")]
@@ -35,7 +35,7 @@ Locations = Annotated[
 def _with_holidays(settings: Settings, holidays: Path | None) -> Settings:
     if not holidays:
         return settings
-    from celltide.data.holidays import read_holidays
+    from celltide.io.holidays import read_holidays
 
     return replace(settings, holidays=read_holidays(holidays))
 
@@ -50,7 +50,7 @@ def _names(sites: str) -> list[str]:
 
 
 def _attendance_lines(facts: dict[str, Any]) -> list[str]:
-    from celltide.data.wording import counted, listed
+    from celltide.core.wording import counted, listed
 
     lines = [f"Site {s} missed {counted(n, 'round')}" for s, n in facts["rounds_missed"].items()]
     if facts["without_model"]:

@@ -8,14 +8,14 @@ import typer
 
 from celltide.cli.common import Files, Outcome, progress_bars
 from celltide.cli.training import TrainingFiles, outcome
-from celltide.data.options import ReadOptions
-from celltide.data.wording import listed
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
+from celltide.core.wording import listed
+from celltide.io.options import ReadOptions
 from celltide.settings import Faults, Settings
 
 if TYPE_CHECKING:
-    from celltide.forecaster import Forecaster
-    from celltide.trained.model import Progress
+    from celltide.forecasting.forecaster import Forecaster
+    from celltide.forecasting.model import Progress
 
 Out = Annotated[Path, typer.Option(help="The CSV or Parquet file to write.")]
 Horizon = Annotated[
@@ -35,7 +35,7 @@ def forecaster_for(
     progress: "Progress",
 ) -> "Forecaster":
     """The saved `model`, or a forecaster that is yet to be trained."""
-    from celltide.forecaster import Forecaster
+    from celltide.forecasting.forecaster import Forecaster
 
     if not model:
         return Forecaster(settings, faults=faults, progress=progress, **given.keywords())
@@ -64,8 +64,8 @@ def forecast(
     level: Level = None,
 ) -> Outcome:
     """Forecast every cell from the end of the data."""
-    from celltide.data.writing import check_output, write_table
-    from celltide.trained.tables import check_request
+    from celltide.forecasting.tables import check_request
+    from celltide.io.writing import check_output, write_table
 
     check_output(out, [*files, *given.paths()])
     with progress_bars() as progress:
@@ -95,8 +95,8 @@ def backtest(
     ] = None,
 ) -> Outcome:
     """Train once, up to the first cutoff, forecast what is already known, and score it."""
-    from celltide.data.writing import check_output, write_table
-    from celltide.evaluation import accuracy_lines, evaluate
+    from celltide.forecasting.evaluation import accuracy_lines, evaluate
+    from celltide.io.writing import check_output, write_table
 
     check_output(out, [*files, *given.paths()])
     if report:

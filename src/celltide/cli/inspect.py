@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from celltide.cli.common import Files, Outcome
-from celltide.data.options import ReadOptions
+from celltide.io.options import ReadOptions
 
 
 def inspect(
@@ -19,8 +19,8 @@ def inspect(
 ) -> Outcome:
     """Show what was read and what is wrong with it."""
     from celltide.data.reading import read
-    from celltide.data.summary import describe, summarise
-    from celltide.data.writing import check_output, write_table
+    from celltide.io.summary import describe, summarise
+    from celltide.io.writing import check_output, write_table
 
     if out:
         check_output(out, files)

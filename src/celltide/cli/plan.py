@@ -9,7 +9,7 @@ import typer
 from celltide.cli.common import Files, Outcome, progress_bars
 from celltide.cli.forecasting import Horizon
 from celltide.cli.training import TrainingFiles
-from celltide.data.options import ReadOptions
+from celltide.io.options import ReadOptions
 from celltide.settings import Faults, Settings
 
 
@@ -38,9 +38,9 @@ def plan(
 ) -> Outcome:
     """Choose the participants and codec rate that reach a target error in the least time."""
     from celltide.data.reading import read
-    from celltide.data.summary import describe, summarise
-    from celltide.data.writing import check_place
-    from celltide.forecaster import Forecaster
+    from celltide.forecasting.forecaster import Forecaster
+    from celltide.io.summary import describe, summarise
+    from celltide.io.writing import check_place
     from celltide.planning.planner import plan_uplink
 
     if out:

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from celltide.cli.common import Files, Outcome, progress_bars
-from celltide.data.options import ReadOptions
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
+from celltide.io.options import ReadOptions
 from celltide.settings import MAX_CLUSTERS, Settings
 
 _PAPER = Settings.of(preset="paper")

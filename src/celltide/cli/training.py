@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from celltide.cli.common import Files, Outcome, progress_bars
-from celltide.data.options import ReadOptions
-from celltide.data.wording import counted, listed
-from celltide.errors import CelltideError
-from celltide.options import option
+from celltide.core.errors import CelltideError
+from celltide.core.options import option
+from celltide.core.wording import counted, listed
+from celltide.io.options import ReadOptions
 from celltide.settings import Faults, Settings
 
 if TYPE_CHECKING:
-    from celltide.data.panel import Panel
+    from celltide.core.panel import Panel
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class TrainingFiles:
 
     def keywords(self) -> dict[str, Any]:
         """The files' contents, as keywords of `Forecaster`."""
-        from celltide.data.holidays import read_holidays
         from celltide.data.locations import read_locations
+        from celltide.io.holidays import read_holidays
         from celltide.radio import load_scenario
 
         readers: dict[str, Any] = {
@@ -59,7 +59,7 @@ def training_lines(facts: dict[str, Any]) -> list[str]:
 
 def outcome(panel: "Panel", training: dict[str, Any], out: Path, **more: Any) -> Outcome:
     """What was read, how training went if there was any, and where the result is."""
-    from celltide.data.summary import describe, summarise
+    from celltide.io.summary import describe, summarise
 
     data = summarise(panel)
     lines = [*describe(data), *(training_lines(training) if training else []), f"Wrote {out}"]
@@ -83,9 +83,9 @@ def train(
 ) -> Outcome:
     """Train a model by federated learning, and save it."""
     from celltide.data.reading import read
-    from celltide.forecaster import Forecaster
-    from celltide.trained.folder import CHECKPOINT, CURRENT, check_free
-    from celltide.trained.training import fingerprint
+    from celltide.forecasting.folder import CHECKPOINT, CURRENT, check_free
+    from celltide.forecasting.forecaster import Forecaster
+    from celltide.forecasting.training import fingerprint
 
     checkpoint = out / CHECKPOINT
     check_free(out, overwrite or resume)
@@ -131,7 +131,7 @@ def update(
     ] = None,
 ) -> Outcome:
     """Bring a saved model up to date with a few more rounds. Pass recent weeks, not one day."""
-    from celltide.forecaster import Forecaster
+    from celltide.forecasting.forecaster import Forecaster
 
     with progress_bars() as progress:
         forecaster = Forecaster.load(model, progress=progress, **given.keywords())
@@ -146,7 +146,7 @@ def update(
 
 def restore(model: Model) -> Outcome:
     """Bring back the model that the last update or overwrite replaced."""
-    from celltide.trained.folder import restore_previous
+    from celltide.forecasting.folder import restore_previous
 
     until = restore_previous(model).until
     line = f"{model} now holds the model trained up to {until}; restoring again undoes this"

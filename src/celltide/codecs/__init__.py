@@ -6,7 +6,7 @@ from celltide.codecs.autoencoder import Autoencoder
 from celltide.codecs.base import Codec, Distortion, Float32, distortion, with_feedback
 from celltide.codecs.lowrank import LowRank
 from celltide.codecs.scalar import QSGD, DeadZone, Rounding, TopK
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 
 __all__ = ["CODECS", "Codec", "Distortion", "distortion", "make_codec", "with_feedback"]
 

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 from celltide.codecs.base import Vector, budget_bytes, checked, finite
 from celltide.codecs.scalar import DeadZone
-from celltide.errors import DamagedMessageError
+from celltide.core.errors import DamagedMessageError
 
 CHUNK, HIDDEN, LATENT = 32, 64, 8
 WEIGHTS = Path(__file__).with_name("autoencoder.safetensors")

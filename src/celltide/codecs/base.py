@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from celltide.errors import CelltideError, DamagedMessageError
+from celltide.core.errors import CelltideError, DamagedMessageError
 
 Vector = NDArray[np.float32]
 

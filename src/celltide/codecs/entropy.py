@@ -12,7 +12,7 @@ import numpy as np
 from constriction import stream
 from numpy.typing import NDArray
 
-from celltide.errors import DamagedMessageError
+from celltide.core.errors import DamagedMessageError
 
 Integers = NDArray[np.integer]
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from celltide.codecs.base import Vector
 from celltide.codecs.entropy import Integers, Plan, Reader, Writer, plan
-from celltide.errors import DamagedMessageError
+from celltide.core.errors import DamagedMessageError
 
 DENSE_RATE = 2.0
 """From this many bits a parameter, most levels are not zero and gaps are not worth coding."""

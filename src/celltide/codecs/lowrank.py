@@ -7,7 +7,7 @@ import numpy as np
 
 from celltide.codecs.base import MIN_BUDGET_BYTES, Vector, budget_bytes, checked, finite
 from celltide.codecs.scalar import DeadZone
-from celltide.errors import CelltideError, DamagedMessageError
+from celltide.core.errors import CelltideError, DamagedMessageError
 
 _PLAIN, _FACTORED = b"\0", b"\1"
 _NARROWEST = 8  # a narrower matrix is sent as it is

@@ -1,1 +1,1 @@
-"""Files and frames to a Panel, and generated traffic."""
+"""Generated traffic, Telecom Italia's public sets, and the reader that knows them."""

@@ -11,19 +11,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from celltide.data.assembly import wanted_period
-from celltide.data.batches import Batch, Origin, origin_of, pack
-from celltide.data.cadence import HOUR, MINUTE
-from celltide.data.coding import Coded, encode
-from celltide.data.columns import Column, Roles, find_roles, plain
-from celltide.data.delimited import count_lines
-from celltide.data.numerals import assumed_mark
-from celltide.data.options import ReadOptions
-from celltide.data.tables import Table
-from celltide.data.timeline import MICROSECOND
-from celltide.data.times import parse_times
-from celltide.data.wording import quoted
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
+from celltide.core.wording import quoted
+from celltide.io.assemble.assembly import wanted_period
+from celltide.io.assemble.cadence import HOUR, MINUTE
+from celltide.io.assemble.timeline import MICROSECOND
+from celltide.io.batches import Batch, Origin, origin_of, pack
+from celltide.io.coding import Coded, encode
+from celltide.io.formats.delimited import count_lines
+from celltide.io.formats.tables import Table
+from celltide.io.options import ReadOptions
+from celltide.io.parse.columns import Column, Roles, find_roles, plain
+from celltide.io.parse.numerals import assumed_mark
+from celltide.io.parse.times import parse_times
 
 SERIES = {"sms": ("smsin", "smsout"), "call": ("callin", "callout"), "internet": ("internet",)}
 _FIELDS = ("smsin", "smsout", "callin", "callout", "internet")

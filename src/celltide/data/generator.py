@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from celltide.core.counters import Counter
+from celltide.core.grid import DAY, HOUR, Grid
+from celltide.core.panel import Panel
 from celltide.data.draws import Array, Draws
-from celltide.data.grid import DAY, HOUR, Grid
-from celltide.data.panel import Panel
 
 # For each kind: the hours of its peaks, their heights, and the mean log change at weekends.
 KINDS = {
@@ -235,4 +236,4 @@ def generate(
                 size = rng.lognormal(5, 0.7, (len(rows), 1))
                 rows[:] = traffic(rng, len(rows), days, period, kind, off) * size
     ids = pl.Series("unique_id", [f"{i:06}-{kinds[i % len(kinds)]}" for i in range(cells)])
-    return Panel(ids, ids, Grid(START, period), values)
+    return Panel(ids, ids, Grid(START, period), (Counter("y", values),))

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from celltide.data.panel import Panel
-from celltide.data.side_tables import read_side_table
-from celltide.data.summary import listed
+from celltide.core.errors import CelltideError
+from celltide.core.panel import Panel
 from celltide.data.telecom_italia import read_squares
-from celltide.errors import CelltideError
+from celltide.io.side_tables import read_side_table
+from celltide.io.summary import listed
 
 Locations = dict[str, tuple[float, float]]
 

@@ -14,21 +14,21 @@ from typing import Any
 
 import polars as pl
 
-from celltide.data import limits
+from celltide.core.errors import CelltideError
+from celltide.core.panel import Panel
+from celltide.core.wording import counted
 from celltide.data.activity import DailyFile, activity_batches, chosen_series, is_activity
-from celltide.data.assembly import assemble, wanted_period
-from celltide.data.batches import Batch, origin_of, pack
-from celltide.data.columns import find_roles
-from celltide.data.formats import contents
-from celltide.data.frames import frame_table
-from celltide.data.options import ReadOptions
-from celltide.data.panel import Panel
-from celltide.data.pm_xml import xml_batches
-from celltide.data.sources import Source, sources
-from celltide.data.tables import NoRowsError, Table
-from celltide.data.wording import counted
-from celltide.data.zones import check_zone
-from celltide.errors import CelltideError
+from celltide.data.contents import contents
+from celltide.io import limits
+from celltide.io.assemble.assembly import assemble, wanted_period
+from celltide.io.batches import Batch, origin_of, pack
+from celltide.io.formats.frames import frame_table
+from celltide.io.formats.pm_xml import xml_batches
+from celltide.io.formats.sources import Source, sources
+from celltide.io.formats.tables import NoRowsError, Table
+from celltide.io.options import ReadOptions
+from celltide.io.parse.columns import find_roles
+from celltide.io.parse.zones import check_zone
 
 Job = Callable[[], Batch]
 

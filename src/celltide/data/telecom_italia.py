@@ -11,15 +11,15 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
+from celltide.core.errors import CelltideError
+from celltide.core.panel import Panel
 from celltide.data.activity import SERIES, activity_batches, is_activity
-from celltide.data.assembly import assemble
-from celltide.data.batches import Batch
-from celltide.data.columns import plain
-from celltide.data.formats import contents
-from celltide.data.options import ReadOptions
-from celltide.data.panel import Panel
-from celltide.data.sources import Source, sources
-from celltide.errors import CelltideError
+from celltide.data.contents import contents
+from celltide.io.assemble.assembly import assemble
+from celltide.io.batches import Batch
+from celltide.io.formats.sources import Source, sources
+from celltide.io.options import ReadOptions
+from celltide.io.parse.columns import plain
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from celltide.core.arrays import Floats, Ints
 from celltide.models.architecture import Vector
-from celltide.models.history import Floats, Ints
 
 
 @dataclass(frozen=True)

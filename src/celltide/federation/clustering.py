@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from celltide.core.arrays import Floats, Ints
+from celltide.core.threads import one_blas_thread
 from celltide.federation.kmeans import centres_of, kmeans, nearest, settle
-from celltide.models.history import Floats, Ints
 from celltide.settings import Settings
-from celltide.threads import one_blas_thread
 
 __all__ = ["Clusterer", "cluster", "eigengap", "laplacian", "mutual_information", "nearest"]
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from celltide.errors import DamagedMessageError
+from celltide.core.arrays import Floats, Ints
+from celltide.core.errors import DamagedMessageError
 from celltide.federation.aggregation import Updates, bound
 from celltide.federation.clustering import nearest
 from celltide.federation.messages import (
@@ -21,7 +22,6 @@ from celltide.federation.messages import (
 from celltide.federation.methods import Method
 from celltide.federation.state import Record, State
 from celltide.models.architecture import Vector
-from celltide.models.history import Floats, Ints
 
 MEASURING_SITES = 6  # of a round's participants, those that also score the model for the ledger
 MEASURED_ROUNDS = 20  # at most, evenly spread

@@ -5,11 +5,12 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
+from celltide.core.arrays import Floats, Ints
 from celltide.federation.aggregation import Aggregate, Updates, fedatt, hierarchical
 from celltide.federation.clustering import cluster
 from celltide.federation.kmeans import settle
 from celltide.models.architecture import Architecture, Params, Vector
-from celltide.models.history import Floats, History, Ints
+from celltide.models.history import History
 from celltide.models.lags import Window, scaler, z_scores
 from celltide.settings import Settings
 

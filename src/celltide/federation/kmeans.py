@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from celltide.models.history import Floats, Ints
+from celltide.core.arrays import Floats, Ints
 
 RESTARTS, MOST_STEPS = 8, 300
 BLOCK = 1 << 20  # values handled at once

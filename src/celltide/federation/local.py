@@ -6,17 +6,18 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 
 from celltide.codecs import distortion
+from celltide.core.arrays import Ints
+from celltide.core.panel import Panel
+from celltide.core.threads import parallel_map
 from celltide.data.locations import check_locations
-from celltide.data.panel import Panel
 from celltide.federation.messages import Stage, unpack_request
 from celltide.federation.methods import Method, Site
 from celltide.federation.rounds import rounds
 from celltide.federation.site import SiteState, site_rng, site_step
 from celltide.federation.state import Record, State
-from celltide.models.history import History, Ints
+from celltide.models.history import History
 from celltide.radio import Scenario
 from celltide.settings import Faults
-from celltide.threads import parallel_map
 
 POOL = "all cells"
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from celltide.codecs import Codec, make_codec
-from celltide.errors import CelltideError, DamagedMessageError
-from celltide.models.history import Floats
+from celltide.core.arrays import Floats
+from celltide.core.errors import CelltideError, DamagedMessageError
 from celltide.settings import Settings
 
 VERSION = 1

@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any
 
 from celltide.codecs import Codec, make_codec
+from celltide.core.arrays import Floats
 from celltide.federation import fedda
 from celltide.federation.aggregation import Aggregator, fedatt, fedavg, hierarchical
 from celltide.federation.clustering import Clusterer, cluster
 from celltide.models.architecture import Architecture, Layout, Params, Vector
 from celltide.models.baselines import SVR, SVR_EXAMPLES, Repeat
-from celltide.models.history import Floats, History
+from celltide.models.history import History
 from celltide.models.lags import Window
 from celltide.models.lstm.network import DualLSTM
 from celltide.models.probe import probe

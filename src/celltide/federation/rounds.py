@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
+from celltide.core.threads import one_blas_thread
 from celltide.federation.coordinator import coordinator_step, requests
 from celltide.federation.messages import Stage
 from celltide.federation.methods import Method
 from celltide.federation.state import State
-from celltide.threads import one_blas_thread
 
 Exchange = Callable[[dict[str, bytes]], Mapping[str, bytes]]
 

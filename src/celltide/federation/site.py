@@ -7,8 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from celltide.codecs import with_feedback
-from celltide.data.spans import format_span
-from celltide.errors import CelltideError
+from celltide.core.arrays import Floats
+from celltide.core.errors import CelltideError
+from celltide.core.spans import format_span
 from celltide.federation.messages import (
     Request,
     Stage,
@@ -19,7 +20,6 @@ from celltide.federation.messages import (
 )
 from celltide.federation.methods import Method, Site
 from celltide.models.architecture import Params, Vector
-from celltide.models.history import Floats
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from celltide.core.arrays import Floats, Ints
 from celltide.federation.messages import Stage
 from celltide.federation.methods import Method
 from celltide.models.architecture import Vector
-from celltide.models.history import Floats, Ints
 
 Record = dict[str, Any]
 

@@ -11,11 +11,11 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
+from celltide.core.files import replacing
 from celltide.federation.messages import Stage
 from celltide.federation.site import SiteState
 from celltide.federation.state import State
-from celltide.files import replacing
 
 FORMAT = 1
 Arrays = dict[str, np.ndarray]

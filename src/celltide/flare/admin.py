@@ -16,17 +16,17 @@ from nvflare.apis.fl_exception import FLCommunicationError
 from nvflare.fuel.hci.client.api import AdminAPI
 from nvflare.fuel.hci.client.api_status import APIStatus
 
-from celltide.data.wording import listed
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
+from celltide.core.wording import listed
 from celltide.federation.state import State
 from celltide.federation.store import load_checkpoint
 from celltide.flare import host
 from celltide.flare.kits import ADMIN, COORDINATOR, Kit, check_sites, load_kit, obstacle
 from celltide.flare.options import Patience
 from celltide.flare.terms import Note, federated, say, terms_of
+from celltide.forecasting.folder import CHECKPOINT, check_free, save_model
+from celltide.forecasting.model import Model, Progress, final_weights, silent
 from celltide.settings import Settings
-from celltide.trained.folder import CHECKPOINT, check_free, save_model
-from celltide.trained.model import Model, Progress, final_weights, silent
 
 POLL = 0.25  # seconds
 BRIEF = 5.0  # seconds for which a site may be away without a word

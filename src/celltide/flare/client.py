@@ -16,13 +16,13 @@ from nvflare.fuel.f3.message import Message
 from nvflare.private.fed.app.client import client_train
 from nvflare.private.fed.client.client_req_processors import ClientRequestProcessors
 
+from celltide.core.errors import CelltideError
 from celltide.data.locations import read_locations
-from celltide.data.options import ReadOptions
-from celltide.errors import CelltideError
 from celltide.flare import host
 from celltide.flare.kits import COORDINATOR, SITE, Kit, identity, load_kit, obstacle
 from celltide.flare.member import Member
 from celltide.flare.terms import say, shown
+from celltide.io.options import ReadOptions
 
 TICK, PATIENCE, HEARTBEAT = 0.2, 10.0, 30  # seconds
 

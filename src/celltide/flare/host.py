@@ -22,7 +22,7 @@ from nvflare.apis.fl_constant import FLContextKey
 from nvflare.apis.fl_context import FLContext
 from nvflare.fuel.f3.cellnet.core_cell import CoreCell
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 from celltide.flare.kits import Kit
 from celltide.flare.terms import Note, say
 

@@ -27,9 +27,9 @@ from nvflare.lighter.utils import (
     serialize_pri_key,
 )
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
+from celltide.core.files import replacing
 from celltide.federation.store import FORMAT, check_format
-from celltide.files import replacing
 
 AUTHORITY, COORDINATOR, ADMIN, SITE = "authority", "coordinator", "admin", "site"
 FACTS, ROOT, CERTIFICATE, KEY = "kit.json", "root.pem", "certificate.pem", "key.pem"

@@ -9,19 +9,19 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from celltide.data.options import ReadOptions
-from celltide.data.panel import Panel
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
+from celltide.core.options import flag
+from celltide.core.panel import Panel
 from celltide.federation.store import load_checkpoint
 from celltide.flare.admin import Session, attendance, run_to_end
 from celltide.flare.kits import ADMIN, COORDINATOR, identity, load_kit, provision
 from celltide.flare.options import Patience
 from celltide.flare.terms import Note, federated
-from celltide.options import flag
+from celltide.forecasting.folder import CHECKPOINT, check_free, save_model
+from celltide.forecasting.model import Model, Progress, silent
+from celltide.forecasting.training import fingerprint
+from celltide.io.options import ReadOptions
 from celltide.settings import Settings
-from celltide.trained.folder import CHECKPOINT, check_free, save_model
-from celltide.trained.model import Model, Progress, silent
-from celltide.trained.training import fingerprint
 
 MAX_SITES = 32
 START = 3600.0  # seconds for the sites to get ready; one that ends is noticed at once

@@ -8,25 +8,25 @@ from pathlib import Path
 
 import numpy as np
 
-from celltide.data.options import ReadOptions
-from celltide.data.panel import Panel
+from celltide.core.errors import CelltideError
+from celltide.core.panel import Panel
+from celltide.core.spans import format_span
+from celltide.core.threads import one_blas_thread
+from celltide.core.wording import quoted
 from celltide.data.reading import read
-from celltide.data.spans import format_span
-from celltide.data.summary import describe, summarise
-from celltide.data.wording import quoted
-from celltide.errors import CelltideError
 from celltide.federation.messages import Request, Stage, unpack_request
 from celltide.federation.methods import Method, Site
 from celltide.federation.site import SiteState, received, site_step
 from celltide.federation.state import begin
 from celltide.federation.store import Checkpoint, load_checkpoint, save_checkpoint
 from celltide.flare.terms import Note, RefusedError, check_initial, check_version, federated, say
+from celltide.forecasting.folder import CHECKPOINT, check_free, save_model
+from celltide.forecasting.model import Model
+from celltide.forecasting.training import fingerprint
+from celltide.io.options import ReadOptions
+from celltide.io.summary import describe, summarise
 from celltide.models.history import History
 from celltide.settings import Settings
-from celltide.threads import one_blas_thread
-from celltide.trained.folder import CHECKPOINT, check_free, save_model
-from celltide.trained.model import Model
-from celltide.trained.training import fingerprint
 
 
 class Member:

@@ -4,7 +4,8 @@ import base64
 import threading
 from pathlib import Path
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
+from celltide.core.options import flag
 from celltide.federation.rounds import finished
 from celltide.federation.store import load_checkpoint
 from celltide.flare.kits import check_sites
@@ -12,7 +13,6 @@ from celltide.flare.options import Patience
 from celltide.flare.roster import Line
 from celltide.flare.run import Run, method_for
 from celltide.flare.terms import Note, say
-from celltide.options import flag
 
 
 def _check_same(old: Note, new: Note) -> None:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from celltide.errors import CelltideError
-from celltide.options import option
+from celltide.core.errors import CelltideError
+from celltide.core.options import option
 
 LONGEST_WAIT = 7 * 86_400
 

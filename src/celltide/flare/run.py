@@ -9,9 +9,9 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
-from celltide.data.spans import format_span
-from celltide.data.wording import listed
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
+from celltide.core.spans import format_span
+from celltide.core.wording import listed
 from celltide.federation.coordinator import requests
 from celltide.federation.messages import Stage
 from celltide.federation.methods import Method

@@ -19,12 +19,12 @@ from nvflare.private.defs import CellChannel
 from nvflare.private.fed.app.server import server_train
 from nvflare.private.fed.server.server_cmd_modules import ServerCommandModules
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 from celltide.flare import host
 from celltide.flare.kits import ADMIN, COORDINATOR, MAX_SITES, load_kit
 from celltide.flare.office import Office
 from celltide.flare.terms import Note, say
-from celltide.trained.folder import CHECKPOINT
+from celltide.forecasting.folder import CHECKPOINT
 
 
 class Switchboard:

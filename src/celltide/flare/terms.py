@@ -6,8 +6,8 @@ from functools import cache, lru_cache
 from importlib.metadata import version
 from typing import Any
 
-from celltide.data.holidays import check_country
-from celltide.errors import CelltideError
+from celltide.core.calendar import check_country
+from celltide.core.errors import CelltideError
 from celltide.federation.methods import Method, method_of
 from celltide.federation.store import digest
 from celltide.settings import Settings

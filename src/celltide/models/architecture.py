@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from celltide.models.history import Floats, History, Ints
+from celltide.core.arrays import Floats, Ints
+from celltide.models.history import History
 
 Params = dict[str, NDArray[np.float32]]
 Vector = NDArray[np.float32]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from celltide.core.arrays import Floats
 from celltide.models.architecture import Params
-from celltide.models.history import Floats
 
 SVR_EXAMPLES = 2000  # its cost grows with the square of this
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from celltide.models.history import Floats, Ints
+from celltide.core.arrays import Floats, Ints
 
 FAR, ABSURD = 3, 1000  # times the range of the other values, beyond that range
 

@@ -4,18 +4,13 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 import numpy as np
-from numpy.typing import NDArray
 
-from celltide.data.grid import DAY, Grid
-from celltide.data.holidays import holiday_days
-from celltide.data.panel import Panel
-
-Ints = NDArray[np.integer]
-Floats = NDArray[np.floating]
+from celltide.core.arrays import Flags, Floats, Ints
+from celltide.core.calendar import Calendar
+from celltide.core.grid import DAY, Grid
+from celltide.core.panel import Panel
 
 _EPOCH = datetime(1970, 1, 1)
-_EPOCH_WEEKDAY = 3
-SATURDAY, SUNDAY = 5, 6
 
 
 def clock_of(grid: Grid, positions: Ints) -> Ints:
@@ -37,15 +32,12 @@ def scattered(turns: Ints) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """`values[cell, position]`, NaN where missing. Every day has the same number of periods.
-
-    `holidays` are days since 1970.
-    """
+    """`values[cell, position]`, NaN where missing. Every day has the same number of periods."""
 
     values: Floats
     start: datetime
     period: timedelta
-    holidays: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    calendar: Calendar = field(default_factory=Calendar)
 
     @classmethod
     def of(cls, panel: Panel) -> "History":
@@ -63,8 +55,8 @@ class History:
 
     def with_holidays(self, country: str | None, dates: tuple[str, ...]) -> "History":
         end = self.start + self.values.shape[1] * self.period
-        days = holiday_days(country, dates, self.start.year, end.year + 1)
-        return replace(self, holidays=days)
+        years = range(self.start.year, end.year + 2)
+        return replace(self, calendar=Calendar.of(years, country, dates=dates))
 
     @property
     def per_day(self) -> float:
@@ -85,12 +77,12 @@ class History:
         """When each position starts, in days since 1970."""
         return (self.start - _EPOCH) / DAY + positions / self.per_day
 
-    def is_holiday(self, days: Ints) -> NDArray[np.bool_]:
-        return np.isin(days, self.holidays) if len(self.holidays) else np.zeros(days.shape, bool)
+    def is_holiday(self, days: Ints) -> Flags:
+        return self.calendar.is_holiday(days)
 
     def weekday(self, days: Ints) -> Ints:
-        """Monday is 0, and a holiday counts as a Sunday."""
-        return np.where(self.is_holiday(days), SUNDAY, (days + _EPOCH_WEEKDAY) % 7)
+        """The day of a Monday-to-Friday week that each day is like. See `Calendar.roles`."""
+        return self.calendar.roles(days)
 
     def last_seen(self, cells: Ints, ends: Ints) -> Ints:
         """Each cell's last observed position before its `end`, or -1."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from celltide.models.history import Floats, History, Ints
+from celltide.core.arrays import Floats, Ints
+from celltide.models.history import History
 
 MOST_EXAMPLES = 11_000  # in one pass at one site: about ten of the paper's sites
 VALIDATE_EVERY = 5  # shares no factor with 24 or 7, so that every hour and weekday gets a turn

@@ -8,8 +8,10 @@ from math import ceil
 
 import numpy as np
 
+from celltide.core.arrays import Floats
+from celltide.core.calendar import SATURDAY
 from celltide.models.architecture import Vector
-from celltide.models.history import SATURDAY, Floats, History
+from celltide.models.history import History
 
 DAYS, CELLS, HARMONICS = 28, 16, 5
 LARGEST_Z = 3

@@ -5,8 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
+from celltide.core.arrays import Floats, Ints
 from celltide.models.architecture import Params, Query
-from celltide.models.history import Floats, History, Ints, scattered
+from celltide.models.history import History, scattered
 from celltide.models.lags import (
     MOST_EXAMPLES,
     Window,

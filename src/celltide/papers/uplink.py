@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from celltide.errors import CelltideError
-from celltide.files import replacing
+from celltide.core.errors import CelltideError
+from celltide.core.files import replacing
 from celltide.papers import uplink_figures as figures
 from celltide.papers.uplink_allocation import PAYLOAD_BITS, SOLVED_DRAWS, point
 from celltide.papers.uplink_convergence import TARGET_DISTANCE, Quadratics, first_round_within

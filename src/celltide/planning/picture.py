@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from celltide.errors import CelltideError
-from celltide.files import replacing
+from celltide.core.errors import CelltideError
+from celltide.core.files import replacing
 from celltide.planning.planner import Plan
 
 SUFFIXES = (".png", ".svg", ".pdf")

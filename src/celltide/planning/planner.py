@@ -9,11 +9,12 @@ from itertools import count
 from numbers import Real
 from typing import Any
 
+from celltide.core.errors import CelltideError
+from celltide.core.options import flag
+from celltide.core.wording import counted
 from celltide.data.reading import read
-from celltide.data.wording import counted
-from celltide.errors import CelltideError
-from celltide.forecaster import Forecaster
-from celltide.options import flag
+from celltide.forecasting.forecaster import Forecaster
+from celltide.forecasting.tables import horizon_in
 from celltide.planning.search import (
     MOST_PILOTS,
     Choice,
@@ -25,7 +26,6 @@ from celltide.planning.search import (
 )
 from celltide.planning.simulation import Simulation
 from celltide.settings import RANGES, Settings
-from celltide.trained.tables import horizon_in
 
 ROUNDS_FACTOR = 4  # a plan may take this many times the rounds of the settings, by default
 

@@ -5,21 +5,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from celltide.data.grid import DAY
-from celltide.data.holidays import check_country
-from celltide.data.panel import Panel
-from celltide.errors import CelltideError
-from celltide.evaluation import daily_change, mean_of
+from celltide.core.arrays import Floats, Ints
+from celltide.core.calendar import check_country
+from celltide.core.errors import CelltideError
+from celltide.core.grid import DAY
+from celltide.core.panel import Panel
 from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.messages import Stage
 from celltide.federation.methods import Method, Site
 from celltide.federation.state import State, begin
-from celltide.forecaster import Forecaster
-from celltide.models.history import Floats, Ints, scattered
+from celltide.forecasting.evaluation import daily_change, mean_of
+from celltide.forecasting.forecaster import Forecaster
+from celltide.forecasting.model import Model, final_weights
+from celltide.models.history import scattered
 from celltide.planning.search import Choice, Point
 from celltide.radio import Scenario
 from celltide.settings import Faults
-from celltide.trained.model import Model, final_weights
 
 HELD_OUT_SHARE, HELD_OUT_DAYS, HELD_OUT_PERIODS = 0.25, 7, 28
 SCORED_CELLS = 48

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from celltide.lazy import lazy_names
+from celltide.core.lazy import lazy_names
 from celltide.radio.scenario import Scenario, load_scenario
 
 if TYPE_CHECKING:

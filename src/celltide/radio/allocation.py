@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 from celltide.radio.bounds import lower_bound
 from celltide.radio.exact import exact
 from celltide.radio.game import coalition, exhaustive, fair_split

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 from celltide.radio.problem import Floats
 from celltide.radio.scenario import Scenario
 

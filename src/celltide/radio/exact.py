@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 from celltide.radio.bounds import lagrangian, uncontended
 from celltide.radio.problem import Floats, Indices, Problem, cost
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 from celltide.radio.problem import Floats, Indices, Problem, cost, inverse, split_rates
 
 MAX_ASSIGNMENTS = 20_000_000

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 from celltide.radio.scenario import MAX_SUBCHANNELS, read_object
 
 Floats = NDArray[np.float64]

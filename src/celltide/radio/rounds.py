@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-from celltide.errors import CelltideError
+from celltide.core.errors import CelltideError
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from celltide.errors import CelltideError
-from celltide.options import option
+from celltide.core.errors import CelltideError
+from celltide.core.options import option
 
 OBJECTIVES = ("sum", "makespan")
 ALLOCATORS = ("fast", "fair", "coalition", "exhaustive", "exact")

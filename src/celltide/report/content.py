@@ -8,10 +8,10 @@ import polars as pl
 from celltide.advice.cells import NO_COVER
 from celltide.advice.result import Advice
 from celltide.advice.sleep import spans
-from celltide.data.grid import HOUR
-from celltide.data.summary import summarise
-from celltide.evaluation import Evaluation
-from celltide.models.history import Floats, Ints
+from celltide.core.arrays import Floats, Ints
+from celltide.core.grid import HOUR
+from celltide.forecasting.evaluation import Evaluation
+from celltide.io.summary import summarise
 from celltide.report import series
 from celltide.report.fans import Fan, pack_fans
 

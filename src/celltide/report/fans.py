@@ -13,10 +13,10 @@ import polars as pl
 from jinja2.utils import htmlsafe_json_dumps
 
 from celltide.advice.limits import Flags
-from celltide.data.grid import DAY
-from celltide.data.panel import Panel
-from celltide.evaluation import FAN, Forecasts, mean_of
-from celltide.models.history import Floats, Ints
+from celltide.core.arrays import Floats, Ints
+from celltide.core.grid import DAY
+from celltide.core.panel import Panel
+from celltide.forecasting.evaluation import FAN, Forecasts, mean_of
 
 BUDGET = 4_500_000  # bytes of the page
 LONGEST_NAME = 200

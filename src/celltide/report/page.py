@@ -13,13 +13,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from celltide.advice.result import Advice, hours, percent
-from celltide.data.grid import HOUR
-from celltide.data.spans import format_span
-from celltide.data.wording import counted
-from celltide.data.writing import check_place
-from celltide.errors import CelltideError
-from celltide.evaluation import FORECASTERS, Evaluation
-from celltide.files import replacing
+from celltide.core.errors import CelltideError
+from celltide.core.files import replacing
+from celltide.core.grid import HOUR
+from celltide.core.spans import format_span
+from celltide.core.wording import counted
+from celltide.forecasting.evaluation import FORECASTERS, Evaluation
+from celltide.io.writing import check_place
 from celltide.report.content import content
 from celltide.report.fans import LONGEST_NAME
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from celltide.evaluation import FAN, Evaluation, naive_forecasts
-from celltide.files import replacing
+from celltide.core.files import replacing
+from celltide.forecasting.evaluation import FAN, Evaluation, naive_forecasts
 
 INK, OURS, RIVAL = "#17202b", "#08798a", "#d49a1a"
 

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from celltide.advice.result import Advice
-from celltide.data.grid import DAY, Grid
-from celltide.data.panel import Panel
-from celltide.evaluation import mean_of
-from celltide.models.history import Floats, History, Ints
+from celltide.core.arrays import Floats, Ints
+from celltide.core.grid import DAY, Grid
+from celltide.core.panel import Panel
+from celltide.forecasting.evaluation import mean_of
+from celltide.forecasting.model import Model
+from celltide.models.history import History
 from celltide.report.fans import binned
-from celltide.trained.model import Model
 
 MOST_POINTS = 336
 MOST_CLUSTERS, CLUSTER_SAMPLE, SHAPE_DAYS = 6, 300, 28

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from celltide.core.arrays import Floats
 from celltide.models.architecture import Params
-from celltide.models.history import Floats
 
 HIDDEN, BATCH = 64, 20
 CACHED_ROWS = 192  # predicted at once, so that the gates stay in the cache

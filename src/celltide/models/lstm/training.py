@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from celltide.core.arrays import Floats
 from celltide.models.architecture import Params
-from celltide.models.history import Floats
 from celltide.models.lstm.gradient import gradient
 from celltide.models.lstm.network import BATCH, HIDDEN, DualLSTM
 

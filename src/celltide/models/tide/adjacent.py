@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from celltide.models.history import SATURDAY, Floats, History, Ints
+from celltide.core.arrays import Floats, Ints
+from celltide.core.calendar import SATURDAY
+from celltide.models.history import History
 from celltide.models.tide.days import fading, slots_per_day
 from celltide.models.tide.past import RECENT_DAYS, Past
 

@@ -9,8 +9,9 @@ from functools import cache
 
 import numpy as np
 
+from celltide.core.arrays import Floats, Ints
 from celltide.models.glitches import tamed
-from celltide.models.history import Floats, History, Ints
+from celltide.models.history import History
 
 DAYS = 57  # eight weeks and the day in progress
 AGE = np.arange(DAYS - 1, -1, -1, dtype=np.float32)

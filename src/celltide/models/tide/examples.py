@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from celltide.core.arrays import Floats
 from celltide.models.architecture import Query
-from celltide.models.history import Floats, History
+from celltide.models.history import History
 from celltide.models.tide.features import inputs
 from celltide.models.tide.network import head, pinball, trunk
 

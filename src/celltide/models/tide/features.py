@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from celltide.core.arrays import Floats, Ints
+from celltide.core.calendar import SATURDAY
 from celltide.models.architecture import Query
-from celltide.models.history import SATURDAY, Floats, History, Ints
+from celltide.models.history import History
 from celltide.models.tide.adjacent import Adjacent, adjacent, columns, soft_log
 from celltide.models.tide.days import blur
 from celltide.models.tide.past import Past, look_back

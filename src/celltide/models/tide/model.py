@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load
 
+from celltide.core.arrays import Floats
 from celltide.models.architecture import Params, Query
-from celltide.models.history import Floats, History
+from celltide.models.history import History
 from celltide.models.tide.examples import Examples, loss, losses
 from celltide.models.tide.features import LONGEST_LEAD_DAYS, Inputs, inputs
 from celltide.models.tide.network import (

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from celltide.models.history import SATURDAY, Floats, History, Ints
+from celltide.core.arrays import Floats, Ints
+from celltide.core.calendar import SATURDAY
+from celltide.models.history import History
 from celltide.models.tide.days import AGE, DAYS, Days, blur, fading, lay_out
 
 RECENT_DAYS = 28

@@ -7,8 +7,9 @@ next ones, and one odd day does not decide the verdict.
 
 import numpy as np
 
+from celltide.core.arrays import Floats, Ints
 from celltide.models.architecture import Query
-from celltide.models.history import Floats, History, Ints, scattered
+from celltide.models.history import History, scattered
 from celltide.models.tide.examples import Examples, draw_leads, examples
 
 BLOCKS, EVERY = 4, 4

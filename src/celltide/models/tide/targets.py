@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from celltide.models.history import Floats, History, Ints
+from celltide.core.arrays import Floats, Ints
+from celltide.models.history import History
 from celltide.models.tide.days import blur, slots_per_day
 from celltide.models.tide.past import RECENT_DAYS, Past
 

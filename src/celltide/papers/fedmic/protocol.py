@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from celltide.data.grid import DAY
-from celltide.data.panel import Panel
+from celltide.core.arrays import Floats, Ints
+from celltide.core.errors import CelltideError
+from celltide.core.grid import DAY
+from celltide.core.panel import Panel
+from celltide.core.spans import periods_in
 from celltide.data.reading import read
-from celltide.data.spans import periods_in
 from celltide.data.telecom_italia import is_activity_file, read_activity
-from celltide.errors import CelltideError
 from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.methods import method_of
 from celltide.federation.state import State, begin
+from celltide.forecasting.model import Model, Progress, silent
+from celltide.forecasting.training import train
 from celltide.models.architecture import Vector
-from celltide.models.history import Floats, Ints
 from celltide.models.lags import scaler
 from celltide.settings import Settings
-from celltide.trained.model import Model, Progress, silent
-from celltide.trained.training import train
 
 PAPER_END = datetime(2013, 12, 30)
 SCORES = ("mse", "mae", "r2")
@@ -46,7 +46,7 @@ def load(data: Any, **reading: Any) -> dict[str, Panel]:
     for name, panel in series.items():
         end = (PAPER_END - panel.grid.start.replace(tzinfo=None)) // panel.grid.period
         values = panel.values[:, : end if end * panel.grid.period >= 14 * DAY else None]
-        series[name] = replace(panel, values=np.nan_to_num(values))
+        series[name] = panel.with_values(np.nan_to_num(values))
     return series
 
 
@@ -90,7 +90,7 @@ def _recent(panel: Panel, span: str, test: str) -> Task:
             f"{panel.periods - first} periods"
         )
     grid = replace(panel.grid, start=panel.grid.times([first])[0])
-    return Task(replace(panel, grid=grid, values=panel.values[:, first:]), split)
+    return Task(replace(panel.with_values(panel.values[:, first:]), grid=grid), split)
 
 
 def tasks(series: Mapping[str, Panel], cells: int, span: str, test: str) -> dict[str, Task]:

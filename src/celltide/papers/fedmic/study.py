@@ -12,16 +12,16 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load as load_arrays
 
+from celltide.core.errors import CelltideError
+from celltide.core.files import replacing
 from celltide.data.locations import check_locations
-from celltide.data.writing import check_place, write_table
-from celltide.errors import CelltideError
 from celltide.federation import store
-from celltide.files import replacing
+from celltide.forecasting.model import Progress, silent
+from celltide.forecasting.training import fingerprint
+from celltide.io.writing import check_place, write_table
 from celltide.papers.fedmic import figures, tables
 from celltide.papers.fedmic.protocol import Result, Task, experiment, load, tasks
 from celltide.settings import Settings
-from celltide.trained.model import Progress, silent
-from celltide.trained.training import fingerprint
 
 FORMAT = 1
 MOST_SEEDS, MOST_CELLS = 100, 10_000

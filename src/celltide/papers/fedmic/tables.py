@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from celltide.data.spans import format_span
+from celltide.core.spans import format_span
 from celltide.papers.fedmic.protocol import SCORES, Result, Task
 
 NAIVE = {"last-value": "Last value", "seasonal-naive": "Seasonal naive"}

@@ -1,0 +1,1 @@
+"""What every layer shares: the Panel and its grid, calendar and events, files and threads."""

@@ -1,9 +1,0 @@
-"""The errors that celltide raises on purpose."""
-
-
-class CelltideError(ValueError):
-    """Something that the user can mend. The command line prints it and exits with 2."""
-
-
-class DamagedMessageError(ValueError):
-    """Bytes from another party that are truncated, oversized or otherwise not a valid message."""

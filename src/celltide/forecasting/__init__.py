@@ -1,0 +1,1 @@
+"""The Forecaster, the fitted model and its folder, output tables and backtests."""

@@ -1,0 +1,1 @@
+"""Reading traffic from files, frames and databases, and writing results."""

@@ -1,0 +1,1 @@
+"""From rows to a Panel: the period, duplicates and resampling."""

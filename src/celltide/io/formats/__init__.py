@@ -1,0 +1,1 @@
+"""Files, archives, workbooks, XML and frames, each read into tables."""

@@ -1,0 +1,128 @@
+"""Frames and Parquet in, and frames out: pandas or Polars comes in, the same kind goes back."""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from celltide.core.errors import CelltideError
+from celltide.io import limits
+from celltide.io.formats.tables import Chunk, NoRowsError, Table
+from celltide.io.parse.columns import Column
+
+_CHUNK = 1 << 20  # values
+# Gives the columns at some indices, from a first row and for a number of rows.
+_Slicer = Callable[[list[int], int, int], list[pl.Series]]
+
+
+def is_pandas(source: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
+
+
+def frame_table(source: Any) -> Table:
+    """Any frame as a table. A pandas index that is named or holds times counts as columns."""
+    if is_pandas(source):
+        parts = _pandas_columns(source)
+
+        def converted(indices: list[int], first: int, count: int) -> list[pl.Series]:
+            return [_from_pandas(parts[i][1].iloc[first : first + count]) for i in indices]
+
+        return _table("the frame", "cell", [name for name, _ in parts], len(source), converted, 0)
+    if isinstance(source, pl.LazyFrame):
+        source = source.collect()
+    if not isinstance(source, pl.DataFrame):
+        import narwhals
+
+        try:
+            source = narwhals.from_native(source, eager_only=True).to_polars()
+        except TypeError:
+            kind = type(source).__name__
+            raise CelltideError(f"cannot read a {kind}; give paths or a data frame") from None
+
+    def sliced(indices: list[int], first: int, count: int) -> list[pl.Series]:
+        return [source.to_series(i).slice(first, count) for i in indices]
+
+    return _table("the frame", "cell", source.columns, len(source), sliced, 0)
+
+
+def parquet_table(content: Path | bytes, name: str, label: str) -> Table:
+    def collected(query: pl.LazyFrame) -> pl.DataFrame:
+        try:
+            return query.collect()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            reason = str(error).splitlines()[0]
+            raise CelltideError(f"{name} is not a whole Parquet file: {reason}") from error
+
+    def sliced(indices: list[int], first: int, count: int) -> list[pl.Series]:
+        return collected(scan.slice(first, count).select(pl.nth(indices))).get_columns()
+
+    scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
+    rows = collected(scan.select(pl.len().cast(pl.Int64))).item()
+    return _table(name, label, scan.collect_schema().names(), rows, sliced, 1)
+
+
+def _table(name: str, label: str, names: list[str], rows: int, slicer: _Slicer, base: int) -> Table:
+    if not rows:
+        raise NoRowsError(f"{name} has no rows")
+    limits.check(rows, limits.ROWS, "rows", name)
+    head: list[pl.Series] = []
+
+    def sample(index: int) -> list[str]:
+        if not head:
+            head.extend(slicer(list(range(len(names))), 0, 100))
+        if head[index].dtype.is_nested() or head[index].dtype in (pl.Object, pl.Binary):
+            return []
+        return [str(entry).strip() for entry in head[index].drop_nulls()]
+
+    def chunk(indices: list[int], first: int, count: int) -> pl.DataFrame:
+        columns = slicer(indices, first, count)
+        return pl.DataFrame([c.alias(str(i)) for i, c in zip(indices, columns, strict=True)])
+
+    def chunks(used: list[Column]) -> Iterator[Chunk]:
+        count = max(_CHUNK * 4 // max(4, len(used)), 1024)
+        for first in range(0, rows, count):
+            yield partial(chunk, [column.index for column in used], first, count), first + base
+
+    columns = [Column(i, n, partial(sample, i)) for i, n in enumerate(names)]
+    return Table(name, label, columns, chunks, typed=True)
+
+
+def _pandas_columns(frame: Any) -> list[tuple[str, Any]]:
+    columns = [(str(name), column) for name, column in frame.items()]
+    for level, name in enumerate(frame.index.names):
+        entries = frame.index.get_level_values(level)
+        timed = entries.dtype.kind == "M" or str(entries.dtype).startswith("period")
+        if (name is not None or timed) and name not in frame.columns:
+            columns.append(("" if name is None else str(name), entries.to_series()))
+    return columns
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    if str(column.dtype).startswith("period"):
+        column = column.dt.to_timestamp()
+    try:
+        return pl.Series(pl.from_pandas(column.rename("")))
+    except (TypeError, ValueError, pl.exceptions.PolarsError):  # mixed objects, or a bare offset
+        return pl.Series(pl.from_pandas(column.astype("string").rename("")))
+
+
+def like(result: pl.DataFrame, source: Any) -> Any:
+    """`result` as pandas if `source` is, with `unique_id` typed as the column that it came from."""
+    if not is_pandas(source):
+        return result
+    converted = result.to_pandas()
+    if "unique_id" not in result.columns or result.is_empty():
+        return converted
+    ids = result["unique_id"]
+    columns = sorted(_pandas_columns(source), key=lambda column: column[0] != "unique_id")
+    for _, column in columns:
+        same_kind = _from_pandas(column.iloc[:1]).dtype.base_type() == ids.dtype.base_type()
+        if same_kind and (column.iloc[0] == ids[0] or column.isin([ids[0]]).any()):
+            wanted = column.dtype
+            if hasattr(wanted, "categories"):  # astype would keep the order that Polars gave
+                converted["unique_id"] = converted["unique_id"].astype(wanted.categories.dtype)
+            return converted.astype({"unique_id": wanted})
+    return converted

@@ -1,0 +1,1 @@
+"""What a table's header, columns, times and numbers mean."""

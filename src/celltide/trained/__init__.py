@@ -1,1 +1,0 @@
-"""A trained model: what it holds, how it forecasts, and its folder."""
