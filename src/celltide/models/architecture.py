@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from celltide.core.arrays import Floats, Ints
+from celltide.models.curves import Peers
 from celltide.models.history import History
 
 Params = dict[str, NDArray[np.float32]]
@@ -20,12 +21,13 @@ class Query:
     """One row for each forecast: `cells[i]` seen up to position `ends[i]`, which is excluded.
 
     `leads[i]` count periods from there, so lead 0 is position `ends[i]`. Every row's cell has an
-    observation before its end.
+    observation before its end. With `peers`, all rows have the same end and the same leads.
     """
 
     cells: Ints
     ends: Ints
     leads: Ints
+    peers: Peers | None = None
 
 
 class Architecture(Protocol):

@@ -93,9 +93,11 @@ class History:
         return last
 
     def window(self, cells: Ints, ends: Ints, length: int) -> Floats:
-        """The `length` values before each `end`, with NaN before the data begin."""
+        """The `length` values before each `end`, with NaN outside the data."""
         out = np.full((len(cells), length), np.nan, self.values.dtype)
         for row, cell, end in zip(out, cells.tolist(), ends.tolist(), strict=True):
-            known = self.values[cell, max(end - length, 0) : end]
-            row[length - len(known) :] = known
+            first = max(end - length, 0)
+            known = self.values[cell, first : max(end, 0)]
+            place = first - (end - length)
+            row[place : place + len(known)] = known
         return out
