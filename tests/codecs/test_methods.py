@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from celltide.codecs import distortion, make_codec, with_feedback
-from celltide.codecs.entropy import _TABLES, Reader, Writer, plan
+from celltide.codecs.entropy import Reader, Writer, choose_coding
+from celltide.codecs.tokens import TABLES
 from celltide.core.errors import CelltideError
 
 rng = np.random.default_rng
@@ -25,7 +26,7 @@ def error(name, rate, vector):
 
 def written(values, adaptive=True):
     writer = Writer(values.size)
-    writer.integers(plan(values, adaptive))
+    writer.integers(choose_coding(values, adaptive))
     return writer.finish()
 
 
@@ -38,11 +39,11 @@ def test_integers_survive_at_the_planned_cost(stretches):
     reader = Reader(payload, values.size)
     assert np.array_equal(reader.integers(values.size), values)
     reader.finish()
-    assert abs(8 * len(payload) - plan(values).bits) <= 40 + 0.01 * values.size
+    assert abs(8 * len(payload) - choose_coding(values).bits) <= 40 + 0.01 * values.size
 
 
 def test_the_tables_are_part_of_the_format():
-    assert hashlib.sha256(_TABLES.astype("<f8").tobytes()).hexdigest()[:16] == "10e27a3b895b0f04"
+    assert hashlib.sha256(TABLES.astype("<f8").tobytes()).hexdigest()[:16] == "10e27a3b895b0f04"
 
 
 def test_the_code_follows_a_drifting_scale_to_near_its_entropy():

@@ -12,20 +12,29 @@ __all__ = ["CODECS", "Codec", "Distortion", "distortion", "make_codec", "with_fe
 
 MIN_RATE, MAX_RATE = 0.001, 16.0
 
-_FLAT: dict[str, Callable[[float], Codec]] = {
+_WITHOUT_SHAPES: dict[str, Callable[[float], Codec]] = {
     "topk": TopK,
     "qsgd": QSGD,
     "rounding": Rounding,
     "autoencoder": Autoencoder,
     "deadzone": DeadZone,
 }
-CODECS = ("none", *_FLAT, "lowrank")
+CODECS = ("none", *_WITHOUT_SHAPES, "lowrank")
 
 
 def make_codec(name: str, rate: float, shapes: Iterable[Iterable[int]] | None = None) -> Codec:
-    """The codec `name`, whose payloads take at most `rate` bits a parameter (`none` takes 32).
+    """Build a codec, which has `encode(update, rng)` and `decode(payload, size)`.
 
-    `shapes` are those of the tensors in an update, in order. Only `lowrank` needs them.
+    Args:
+        name: One of `CODECS`.
+        rate: The most bits that a payload takes for each parameter. `none` always takes 32.
+        shapes: Those of the tensors in an update, in order. Only `lowrank` needs them.
+
+    Example:
+        >>> import numpy as np
+        >>> codec = make_codec("deadzone", 0.25)
+        >>> payload = codec.encode(np.ones(8000, np.float32), np.random.default_rng(0))
+        >>> received = codec.decode(payload, 8000)
     """
     if name not in CODECS:
         raise CelltideError(f"There is no codec {name!r}. Choose from {', '.join(CODECS)}.")
@@ -35,8 +44,8 @@ def make_codec(name: str, rate: float, shapes: Iterable[Iterable[int]] | None = 
         raise CelltideError(
             f"A codec's rate is from {MIN_RATE:g} to {MAX_RATE:g} bits a parameter, not {rate:g}."
         )
-    if name in _FLAT:
-        return _FLAT[name](rate)
+    if name in _WITHOUT_SHAPES:
+        return _WITHOUT_SHAPES[name](rate)
     if shapes is None:
         raise CelltideError("The codec 'lowrank' needs the shapes of the model's tensors.")
     return LowRank(rate, tuple(map(tuple, shapes)))

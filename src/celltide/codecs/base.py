@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from celltide.core.arrays import Floats
 from celltide.core.errors import CelltideError, DamagedMessageError
 
 Vector = NDArray[np.float32]
@@ -27,7 +28,7 @@ class Codec(Protocol):
         """The `size` values in `payload`, or `DamagedMessageError`."""
 
 
-def checked(update: Vector) -> Vector:
+def checked_update(update: Vector) -> Vector:
     """`update` as float32, if it can be sent."""
     update = np.asarray(update, np.float32)
     if update.ndim != 1 or not 0 < update.size <= MAX_SIZE:
@@ -39,7 +40,7 @@ def checked(update: Vector) -> Vector:
     return update
 
 
-def finite(values: NDArray[np.floating]) -> Vector:
+def finite_float32(values: Floats) -> Vector:
     """Decoded `values` as float32, if they fit."""
     if not np.abs(values).max(initial=0) <= np.finfo(np.float32).max:
         raise DamagedMessageError("The payload holds values that are not finite.")
@@ -56,34 +57,49 @@ class Float32:
     """Four little-endian bytes for each parameter."""
 
     def encode(self, update: Vector, rng: np.random.Generator) -> bytes:
-        return checked(update).astype("<f4").tobytes()
+        return checked_update(update).astype("<f4").tobytes()
 
     def decode(self, payload: bytes, size: int) -> Vector:
         if len(payload) != 4 * size:
             raise DamagedMessageError(f"The payload has {len(payload)} bytes, not {4 * size}.")
-        return finite(np.frombuffer(payload, "<f4"))
+        return finite_float32(np.frombuffer(payload, "<f4"))
 
 
 def with_feedback(
     codec: Codec, update: Vector, residual: Vector, rng: np.random.Generator
 ) -> tuple[bytes, Vector, float]:
-    """Send `update` plus what earlier rounds left unsent.
+    """Encode an update with error feedback: what this round cannot carry is sent in later ones.
 
-    Returns the payload, the new residual, and the share of the coding error that this holds.
-    The error is kept in proportion to <wanted, received> / <received, received>. That is 1 for a
-    codec that sends a part of its input, and 1 / (1 + relative variance) for an unbiased one, whose
-    noise would otherwise compound. The new residual is never longer than `update + residual`.
+    The coding error is kept in proportion to <wanted, received> / <received, received>. That is 1
+    for a codec that sends a part of its input, and 1 / (1 + relative variance) for an unbiased one,
+    whose noise would otherwise compound.
+
+    Args:
+        codec: Any codec.
+        update: This round's flat update.
+        residual: What earlier rounds left unsent, at first zeros.
+        rng: The source of the codec's randomness.
+
+    Returns:
+        The payload, the new residual, and the share of the coding error that this holds. The new
+        residual is never longer than `update + residual`.
+
+    Example:
+        >>> update, rng = np.float32([1, 2]), np.random.default_rng(0)
+        >>> payload, residual, _ = with_feedback(Float32(), update, np.zeros_like(update), rng)
     """
     wanted = np.asarray(update + residual, np.float32)
     payload = codec.encode(wanted, rng)
     received = codec.decode(payload, wanted.size)
     if np.array_equal(received, wanted):
         return payload, np.zeros_like(wanted), 1.0
+    share_kept = 1.0
     sent = np.flatnonzero(received != 0)
-    values = received[sent].astype(np.float64)
-    keep = (values * wanted[sent]).sum() / (values * values).sum() if sent.size else 1.0
-    keep = float(min(max(keep, 0.0), 1.0))
-    return payload, (wanted - received) * np.float32(keep), keep
+    if sent.size:
+        values = received[sent].astype(np.float64)
+        projection = (values * wanted[sent]).sum() / (values * values).sum()
+        share_kept = float(np.clip(projection, 0, 1))
+    return payload, (wanted - received) * np.float32(share_kept), share_kept
 
 
 @dataclass(frozen=True)
@@ -100,10 +116,19 @@ class Distortion:
     """The part of `per_device` that devices have in common, which averaging leaves."""
 
 
-def distortion(sent: NDArray[np.floating], received: NDArray[np.floating]) -> Distortion:
-    """Split the error of K uploads, one to a row. A lone upload's error counts as independent.
+def distortion(sent: Floats, received: Floats) -> Distortion:
+    """Split the error of K uploads into what averaging removes and what it leaves.
 
     `shared` is the mean product of two devices' errors: unbiased, so it can fall just below zero.
+    A lone upload's error counts as independent.
+
+    Args:
+        sent: The updates before encoding, one to a row.
+        received: The same updates after decoding.
+
+    Example:
+        >>> distortion(np.zeros((2, 2)), np.array([[1.0, 3.0], [1.0, -1.0]]))
+        Distortion(per_device=3.0, total=1.0, independent=4.0, shared=-1.0)
     """
     if np.shape(sent) != np.shape(received) or np.ndim(sent) != 2 or not np.size(sent):
         raise CelltideError("Distortion needs two arrays of one shape, devices by parameters.")
