@@ -13,7 +13,7 @@ from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
 from celltide.core.wording import counted, listed, quoted
 from celltide.io.formats.frames import frame_table
-from celltide.io.parse.columns import plain
+from celltide.io.parse.names import plain
 from celltide.io.parse.numerals import MISSING, decimal_mark
 from celltide.io.side_tables import SideTable, read_side_table
 

@@ -41,7 +41,7 @@ class Grid:
             return times
         if self._steps_in_elapsed_time:
             return times.dt.replace_time_zone("UTC").dt.convert_time_zone(self.timezone)
-        return _in_zone(times, self.timezone)
+        return in_zone(times, self.timezone)
 
     def positions(self, times: pl.Series) -> NDArray[np.float64]:
         """The inverse of `times`, with fractions inside a period and NaN for null.
@@ -51,7 +51,7 @@ class Grid:
         zone = getattr(times.dtype, "time_zone", None)
         times = times.cast(pl.Datetime("us", zone))
         if self.timezone is not None:
-            times = times if zone else _in_zone(times, self.timezone)
+            times = times if zone else in_zone(times, self.timezone)
             clock = "UTC" if self._steps_in_elapsed_time else self.timezone
             times = times.dt.convert_time_zone(clock)
         since = times.dt.replace_time_zone(None).to_numpy() - self._origin
@@ -70,7 +70,7 @@ class Grid:
         return since // np.timedelta64(self.period, "us")
 
 
-def _in_zone(times: pl.Series, timezone: str) -> pl.Series:
+def in_zone(times: pl.Series, timezone: str) -> pl.Series:
     """Local times. One that the clocks repeat is its first pass; one they skip is an hour later."""
     zoned, hour_later = (
         each.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")

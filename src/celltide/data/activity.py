@@ -20,8 +20,9 @@ from celltide.io.batches import Batch, Origin, origin_of, pack
 from celltide.io.coding import Coded, encode
 from celltide.io.formats.delimited import count_lines
 from celltide.io.formats.tables import Table
-from celltide.io.options import ReadOptions
-from celltide.io.parse.columns import Column, Roles, find_roles, plain
+from celltide.io.options import ReadOptions, names_in
+from celltide.io.parse.columns import Column, Roles, find_roles
+from celltide.io.parse.names import plain
 from celltide.io.parse.numerals import assumed_mark
 from celltide.io.parse.times import parse_times
 
@@ -68,7 +69,7 @@ def is_activity(content: object) -> bool:
 
 def chosen_series(options: ReadOptions, name: str) -> str:
     choices = [*SERIES, *_FIELDS[:4]]
-    if (chosen := plain(options.value_col or "")) not in choices:
+    if (chosen := plain(",".join(names_in(options.value_col)))) not in choices:
         raise CelltideError(
             f"{name} is a Telecom Italia file, and the value could be {quoted(choices)}; "
             "choose with --value-col"

@@ -5,9 +5,9 @@ Each format gives batches of rows (`batches`), and `assembly` puts them on one g
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import fields
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -20,28 +20,70 @@ from celltide.core.wording import counted
 from celltide.data.activity import DailyFile, activity_batches, chosen_series, is_activity
 from celltide.data.contents import contents
 from celltide.io import limits
-from celltide.io.assemble.assembly import assemble, wanted_period
+from celltide.io.assemble.assembly import assemble
 from celltide.io.batches import Batch, origin_of, pack
+from celltide.io.events import read_events
 from celltide.io.formats.frames import frame_table
 from celltide.io.formats.pm_xml import xml_batches
 from celltide.io.formats.sources import Source, sources
 from celltide.io.formats.tables import NoRowsError, Table
-from celltide.io.options import ReadOptions
+from celltide.io.options import ReadOptions, names_in
 from celltide.io.parse.columns import find_roles
+from celltide.io.parse.names import UnknownNameError, split_names
 from celltide.io.parse.zones import check_zone
 
 Job = Callable[[], Batch]
 
 
 def read(source: Any, **options: Any) -> Panel:
-    """Read traffic from a path, a list of paths, or a pandas or Polars frame.
+    """Read traffic from a path, a list of paths, a pandas or Polars frame, or a Panel.
 
-    A path is a file, an archive or a folder. `options` are the fields of `ReadOptions`; a column
-    option may also be a list of names. A Panel is returned as it is.
+    A path is a file, an archive or a folder. `options` are the fields of `ReadOptions`.
     """
+    chosen = ReadOptions.of(**options)
+    if chosen.timezone is not None:
+        check_zone(chosen.timezone)
+    panel = _reread(source, chosen) if isinstance(source, Panel) else _read(source, chosen)
+    if chosen.events is None:
+        return panel
+    return replace(panel, events=read_events([panel.events, chosen.events], panel.grid.timezone))
+
+
+def read_as(meaning: Mapping[str, Any], source: Any, /, **options: Any) -> Panel:
+    """Read `source` as the data was whose `notes.meaning` is `meaning`. Given `options` win.
+
+    A remembered column or sheet that `source` lacks is looked for afresh, and a Panel is taken to
+    be read already. So the caller still has to compare the counters' names.
+    """
+    given = ReadOptions.of(**options).given()
+    remembered = {name: value for name, value in meaning.items() if name not in given}
     if isinstance(source, Panel):
-        return source
-    chosen = _options(options)
+        remembered = {}
+    if isinstance(source, Iterator):
+        source = list(source)
+    while True:
+        try:
+            return read(source, **remembered, **given)
+        except UnknownNameError as error:
+            if error.option not in remembered or error.option == "site_col":
+                raise
+            del remembered[error.option]
+
+
+def _reread(panel: Panel, options: ReadOptions) -> Panel:
+    for name, value in options.given().items():
+        if name not in ("events", "value_col") and value != panel.notes.meaning.get(name):
+            raise CelltideError(f"`{name}` cannot apply to a Panel; give it to the first `read`")
+    names = split_names(names_in(options.value_col), lambda name: name in panel.names)
+    if not names or names == panel.names:
+        return panel
+    counters = {counter.name: counter for counter in panel.counters}
+    for name in names:
+        panel.only(name)
+    return replace(panel, counters=tuple(counters[name] for name in names)).since(0)
+
+
+def _read(source: Any, chosen: ReadOptions) -> Panel:
     passed: list[NoRowsError] = []
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if isinstance(paths, list | tuple | Iterator):
@@ -57,20 +99,6 @@ def read(source: Any, **options: Any) -> Panel:
         raise CelltideError(str(passed[0]) if passed else "there are no files to read")
     remarks = [f"Passed over {counted(len(passed), 'file')}: {why}" for why in passed[:1]]
     return assemble(batches, chosen, remarks)
-
-
-def _options(given: dict[str, Any]) -> ReadOptions:
-    known = [field.name for field in fields(ReadOptions)]
-    for name in given.keys() - known:
-        raise CelltideError(f"there is no option {name!r}; reading takes {', '.join(known)}")
-    lists: dict[str, Any] = {
-        k: ",".join(v) for k, v in given.items() if isinstance(v, list | tuple)
-    }
-    options = ReadOptions(**given | lists)
-    wanted_period(options)
-    if options.timezone is not None:
-        check_zone(options.timezone)
-    return options
 
 
 def _done(jobs: Iterator[Job]) -> Iterator[Batch]:
@@ -91,12 +119,19 @@ def _done(jobs: Iterator[Job]) -> Iterator[Batch]:
 
 def _table_jobs(table: Table, options: ReadOptions) -> Iterator[Job]:
     roles = find_roles(table.columns, options, table.name)
-    origin = origin_of(table, roles)
+    each = [roles] if roles.wide else [replace(roles, values=[c]) for c in roles.values]
+    parts = [(one, origin_of(table, one, number)) for number, one in enumerate(each)]
+    if roles.available:
+        one = replace(roles, values=[roles.available])
+        parts.append((one, origin_of(table, one, -1)))
+    for load, first in table.chunks(roles.used):
+        chunk = load() if len(parts) > 1 else None
+        for one, origin in parts:
+            yield partial(_packed, load, chunk, first, table, one, origin, options)
 
-    def job(load: Callable[[], pl.DataFrame], first: int) -> Batch:
-        return pack(load(), first, table, roles, origin, options)
 
-    return (partial(job, *chunk) for chunk in table.chunks(roles.used))
+def _packed(load: Callable[[], pl.DataFrame], chunk: pl.DataFrame | None, *rest: Any) -> Batch:
+    return pack(load() if chunk is None else chunk, *rest)
 
 
 def _file_jobs(paths: list[Any], options: ReadOptions, passed: list[NoRowsError]) -> Iterator[Job]:

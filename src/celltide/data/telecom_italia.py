@@ -19,7 +19,7 @@ from celltide.io.assemble.assembly import assemble
 from celltide.io.batches import Batch
 from celltide.io.formats.sources import Source, sources
 from celltide.io.options import ReadOptions
-from celltide.io.parse.columns import plain
+from celltide.io.parse.names import plain
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

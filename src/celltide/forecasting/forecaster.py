@@ -10,7 +10,7 @@ import numpy as np
 from celltide.core.calendar import check_country
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
-from celltide.data.reading import read
+from celltide.data.reading import read, read_as
 from celltide.federation.aggregation import Aggregator
 from celltide.federation.clustering import Clusterer
 from celltide.federation.local import LocalRunner, local_sites
@@ -22,7 +22,6 @@ from celltide.forecasting.model import Model, Progress, last_period, silent
 from celltide.forecasting.tables import Levels
 from celltide.forecasting.training import fingerprint, train
 from celltide.io.formats.frames import like
-from celltide.io.options import ReadOptions
 from celltide.models.architecture import Architecture
 from celltide.radio import Scenario
 from celltide.settings import Faults, Settings
@@ -94,13 +93,8 @@ class Forecaster:
         """Read `data` as the model's own was: in its time zone, joined alike into its periods and,
         with `sites`, grouped alike. Options given here win."""
         known = self._model.reading if self._model else {}
-        left_open = {
-            name: value
-            for name, value in known.items()
-            if reading.get(name) in (None, getattr(ReadOptions, name))
-            and (sites or name != "site_col")
-        }
-        return read(data, **reading | left_open)
+        meaning = {name: value for name, value in known.items() if sites or name != "site_col"}
+        return read_as(meaning, data, **reading)
 
     def _runner(self, panel: Panel) -> LocalRunner:
         check_country(self.settings.country)

@@ -72,7 +72,7 @@ class Model:
     kept: dict[str, Floats]
     data: str = ""
     until: str = ""
-    reading: dict[str, str] = field(default_factory=dict)
+    reading: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def adopt(

@@ -39,6 +39,7 @@ class Origin:
     fallback: str | None = None  # the decimal mark, if no number proves one
     measure: str | None = None  # the value column's name, which files must agree on
     ends: bool = False
+    counter: int = 0  # which of the counters asked for; -1 is availability
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Batch:
         return replace(self, values=values, undecided=None)
 
 
-def origin_of(table: Table, roles: Roles) -> Origin:
+def origin_of(table: Table, roles: Roles, counter: int = 0) -> Origin:
     groups = {"id": roles.ids, "time": roles.times, "value": roles.values, "site": roles.sites}
     columns = {role: [c.name for c in group] for role, group in groups.items() if group}
     columns = {"id": ["(the header)" if roles.wide else "(the file's name)"]} | columns
@@ -85,7 +86,9 @@ def origin_of(table: Table, roles: Roles) -> Origin:
     fallback = table.fallback
     if table.hints:
         fallback = decimal_mark(pl.Series(table.hints))
-    return Origin(table.name, columns, table.unit, table.separator, fallback, measure, roles.ends)
+    return Origin(
+        table.name, columns, table.unit, table.separator, fallback, measure, roles.ends, counter
+    )
 
 
 def pack(

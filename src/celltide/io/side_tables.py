@@ -5,17 +5,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from celltide.core.errors import CelltideError
 from celltide.core.wording import quoted
 from celltide.io.batches import clean_names
+from celltide.io.coding import encode
 from celltide.io.formats.delimited import SEPARATORS, split
-from celltide.io.formats.frames import parquet_table
+from celltide.io.formats.frames import as_polars
 from celltide.io.formats.sources import Source, is_workbook, sources
 from celltide.io.formats.text import blocks
-from celltide.io.parse.columns import plain
+from celltide.io.parse.names import plain
 from celltide.io.parse.numerals import (
     NotANumberError,
     assumed_mark,
@@ -45,6 +47,10 @@ class SideTable:
                 return found[0]
         return None
 
+    def place(self, row: int) -> str:
+        """Where a row is, for a message."""
+        return f"{self.name}, line {self.lines[row]}"
+
     def ids(self, column: str) -> pl.Series:
         """The column spelled as `read` spells ids."""
         return clean_names(self.text[column])
@@ -64,7 +70,8 @@ class SideTable:
     def times(self, column: str, time_format: str | None = None) -> pl.Series:
         text = self.text[column]
         try:
-            times = parse_times(text, time_format, consecutive=False)
+            coded = encode(text)
+            times = parse_times(coded.distinct, time_format, consecutive=False).gather(coded.codes)
         except CelltideError as error:
             cause = str(error).partition("; give --time-format")[0]  # which is for the traffic
             raise CelltideError(f"{self.name}: {cause}; write dates like 2026-12-25") from None
@@ -74,21 +81,35 @@ class SideTable:
 
 
 def read_side_table(
-    path: str | os.PathLike[str], expected: Sequence[str] = (), encoding: str | None = None
+    path: Any, expected: Sequence[str] = (), encoding: str | None = None
 ) -> SideTable:
-    """Read CSV, Excel or Parquet as text, without titles, blank rows, `#` comments and totals.
+    """Read a file or a frame as text, without titles, blank rows, `#` comments and totals.
 
     The header is the first row with one of the `expected` names, or else the first full row. If
     that holds a date or a number there is no header, and columns are named column_1 and so on.
     """
+    if not isinstance(path, str | os.PathLike):
+        return _from_frame("the frame", as_polars(path))
     for source in sources([path]):
         if source.head.startswith(b"PAR1"):
-            table = parquet_table(source.whole(), source.name, "")
-            text = pl.concat(load() for load, _ in table.chunks(table.columns)).cast(pl.String)
-            text.columns = [column.name for column in table.columns]
-            return SideTable(source.name, text, list(range(1, len(text) + 1)), ",")
+            try:
+                return _from_frame(source.name, pl.read_parquet(source.whole(), glob=False))
+            except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+                raise CelltideError(f"{source.name} is not a whole Parquet file") from error
         return _table(source.name, *_rows(source, encoding), {plain(name) for name in expected})
     raise CelltideError(f"{path} is empty")
+
+
+def _from_frame(name: str, frame: pl.DataFrame) -> SideTable:
+    columns = []
+    for column in frame:
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
+            continue
+        text = column.fill_nan(None) if column.dtype.is_float() else column
+        text = text.cast(pl.String).str.strip_chars().replace("", None)
+        # pandas turns a column of whole ids with a blank among them into floats.
+        columns.append(text.str.strip_suffix(".0") if column.dtype.is_float() else text)
+    return SideTable(name, pl.DataFrame(columns), list(range(1, len(frame) + 1)), ",")
 
 
 def _rows(source: Source, encoding: str | None) -> tuple[list[list[str]], list[int], str | None]:

@@ -2,24 +2,27 @@
 
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import reduce
 
 import numpy as np
 import polars as pl
 
-from celltide.core.counters import Counter
+from celltide.core.counters import Counter, Kind
 from celltide.core.errors import CelltideError
 from celltide.core.grid import DAY
 from celltide.core.panel import Notes, Panel
-from celltide.core.spans import format_span, parse_span
+from celltide.core.spans import format_span
 from celltide.core.wording import counted, listed
 from celltide.io import limits
+from celltide.io.assemble.availability import as_share, least_share
 from celltide.io.assemble.coarsening import coarsen, even_out
 from celltide.io.assemble.filling import Index, Placed, fill
 from celltide.io.assemble.timeline import MICROSECOND, BadTimeError, Timeline, lay_out
 from celltide.io.batches import Batch
 from celltide.io.coding import Coded, merge
 from celltide.io.options import ReadOptions
-from celltide.io.parse.columns import same_measure
+from celltide.io.parse.measures import kind_of, same_measure
+from celltide.io.parse.names import matching
 from celltide.io.parse.numerals import assumed_mark
 from celltide.io.parse.times import parse_times
 
@@ -27,22 +30,23 @@ MINUTE = timedelta(minutes=1)
 
 
 def wanted_period(options: ReadOptions) -> timedelta | None:
-    freq = None if options.freq is None else parse_span(options.freq, "--freq")
-    if freq and not MINUTE <= freq <= DAY:
-        raise CelltideError(f"--freq must lie between 1min and 1d, not {options.freq}")
-    return freq
+    return options.period
 
 
 def assemble(batches: list[Batch], options: ReadOptions, remarks: list[str]) -> Panel:
     origins = list(dict.fromkeys(batch.origin for batch in batches))
     where = listed([origin.name for origin in origins], 2)
-    freq, rows = wanted_period(options), sum(len(batch.time.codes) for batch in batches)
+    freq, rows = (
+        wanted_period(options),
+        sum(len(b.time.codes) for b in batches if not b.origin.counter),
+    )
     remarks = [*remarks, *_skipped(batches)]
     batches = [b for b in _with_numbers(batches) if len(b.values)]
     if all(np.isnan(batch.values).all() for batch in batches):
         raise CelltideError(f"{where}: no row has a value")
-    _check_agreement(batches)
-    batches = _in_one_period(batches, freq, options.aggregate)
+    for number in {batch.origin.counter for batch in batches}:
+        _check_agreement([batch for batch in batches if batch.origin.counter == number])
+    batches = _in_one_period(batches, freq, options.aggregate or "sum")
     ids, cells = _cells(batches, where)
     timeline, times = _timeline(batches, options, freq, where)
     grid = timeline.grid
@@ -53,35 +57,62 @@ def assemble(batches: list[Batch], options: ReadOptions, remarks: list[str]) -> 
     advice = f"that is {size} from {grid.start}, so look for wrong times or read it in parts"
     limits.check(len(ids) * timeline.periods, limits.GRID, "grid values", where, advice)
     parts = [Placed(*part) for part in zip(batches, cells, times, strict=True)]
-    filled = fill(parts, ids, timeline, options.conflicts)
-    values, remarks = filled.values, remarks + timeline.remarks + filled.remarks
+    remarks = remarks + timeline.remarks
     if batches[0].origin.ends or _days_end_at_24(batches):
         grid = replace(grid, start=grid.times([-1])[0])
         remarks.append("The times mark the ends of periods, and were moved to their starts")
-    if freq != grid.period and batches[0].period is None:
-        even_out(values, grid, ids, freq, options.aggregate)
-    if freq and freq != grid.period:
-        joined = f"Joined {format_span(grid.period)} periods by {options.aggregate}"
-        values, grid, partial = coarsen(values, grid, freq, options.aggregate)
-        remarks.append(
-            f"{joined}; {partial:,} partly observed count as gaps" if partial else joined
-        )
+    counters, unavailable, fine, duplicates, conflicts = [], None, grid, 0, 0
+    for number in sorted({batch.origin.counter for batch in batches}):
+        own = [part for part in parts if part.batch.origin.counter == number]
+        filled = fill(own, ids, timeline, options.conflicts or "error")
+        values, name = filled.values, own[0].batch.origin.measure or "y"
+        duplicates, conflicts = max(duplicates, filled.duplicates), conflicts + filled.conflicts
+        remarks += filled.remarks
+        kind = chosen_kind(name, values, options)
+        how = options.aggregate or ("sum" if kind.adds_over_periods else "mean")
+        if number < 0:
+            values, how = as_share(values, fine.period), "mean"
+        elif freq != fine.period and batches[0].period is None:
+            even_out(values, fine, ids, freq, how)
+        if freq and freq != fine.period:
+            joined = f"Joined {format_span(fine.period)} periods by {how}"
+            values, grid, partial = coarsen(values, fine, freq, how)
+            remarks.append(
+                f"{joined}; {partial:,} partly observed count as gaps" if partial else joined
+            )
+        if number < 0:
+            unavailable = values < least_share(grid.period)
+        else:
+            counters.append(Counter(name, values, kind))
     columns: dict[str, dict[str, None]] = {}
     for origin in origins:
         for role, names in origin.columns.items():
             columns.setdefault(role, {}).update(dict.fromkeys(names))
     notes = Notes(
-        files=len(origins),
+        files=len({origin.name for origin in origins}),
         rows=rows,
         columns={role: list(names) for role, names in columns.items()},
-        duplicates=filled.duplicates,
-        conflicts=filled.conflicts,
+        duplicates=duplicates,
+        conflicts=conflicts,
         stray_rows=timeline.stray_rows,
-        remarks=tuple(remarks),
+        remarks=tuple(dict.fromkeys(remarks)),
         meaning=options.meaning(),
     )
-    counter = Counter(batches[0].origin.measure or "y", values)
-    return _trimmed(Panel(ids, _sites(parts, ids), grid, (counter,), notes=notes), where)
+    return _trimmed(
+        Panel(ids, _sites(parts, ids), grid, tuple(counters), unavailable, notes=notes), where
+    )
+
+
+def chosen_kind(name: str, values: np.ndarray, options: ReadOptions) -> Kind:
+    """The kind given for a counter, or else the one that its name and its values suggest."""
+    kinds = options.kinds()
+    given = next((kinds[typed] for typed in kinds if matching(typed, [[name]])), kinds.get(""))
+    if given:
+        return Kind(given)
+    kind = kind_of(name)
+    if kind is Kind.PERCENT and ((values < 0) | (values > 100)).any():
+        return Kind.LEVEL
+    return kind
 
 
 def _days_end_at_24(batches: list[Batch]) -> bool:
@@ -251,7 +282,7 @@ def _sites(parts: list[Placed], ids: pl.Series) -> pl.Series:
 
 def _trimmed(panel: Panel, where: str) -> Panel:
     """Without the cells that have no value, or periods at either end that have none."""
-    values, grid = panel.values, panel.grid
+    values, grid = reduce(np.fmax, (counter.values for counter in panel.counters)), panel.grid
     unsure = np.flatnonzero(np.isnan(values[:, 0]) & np.isnan(values[:, -1]))
     empty = np.array([c for c in unsure if np.isnan(values[c]).all()], np.int64)
     if len(empty) == len(values):

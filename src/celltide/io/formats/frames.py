@@ -22,6 +22,22 @@ def is_pandas(source: Any) -> bool:
     return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
 
 
+def as_polars(source: Any) -> pl.DataFrame:
+    """Any frame, whole. A pandas index that is named or holds times counts as columns."""
+    if is_pandas(source):
+        columns = _pandas_columns(source)
+        return pl.DataFrame({name: _from_pandas(column) for name, column in columns})
+    if isinstance(source, pl.LazyFrame | pl.DataFrame):
+        return source.lazy().collect()
+    import narwhals
+
+    try:
+        return narwhals.from_native(source, eager_only=True).to_polars()
+    except TypeError:
+        kind = type(source).__name__
+        raise CelltideError(f"cannot read a {kind}; give paths or a data frame") from None
+
+
 def frame_table(source: Any) -> Table:
     """Any frame as a table. A pandas index that is named or holds times counts as columns."""
     if is_pandas(source):
@@ -31,16 +47,7 @@ def frame_table(source: Any) -> Table:
             return [_from_pandas(parts[i][1].iloc[first : first + count]) for i in indices]
 
         return _table("the frame", "cell", [name for name, _ in parts], len(source), converted, 0)
-    if isinstance(source, pl.LazyFrame):
-        source = source.collect()
-    if not isinstance(source, pl.DataFrame):
-        import narwhals
-
-        try:
-            source = narwhals.from_native(source, eager_only=True).to_polars()
-        except TypeError:
-            kind = type(source).__name__
-            raise CelltideError(f"cannot read a {kind}; give paths or a data frame") from None
+    source = as_polars(source)
 
     def sliced(indices: list[int], first: int, count: int) -> list[pl.Series]:
         return [source.to_series(i).slice(first, count) for i in indices]

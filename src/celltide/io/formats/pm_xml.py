@@ -18,7 +18,7 @@ from celltide.io.batches import Batch, Origin
 from celltide.io.coding import Coded, encode
 from celltide.io.formats.sources import Source
 from celltide.io.formats.tables import NoRowsError
-from celltide.io.options import ReadOptions
+from celltide.io.options import ReadOptions, names_in
 from celltide.io.parse.numerals import MISSING
 
 _DURATION = re.compile(r"P(?:(\d{1,6})D)?(?:T(?:(\d{1,6})H)?(?:(\d{1,6})M)?(?:(\d{1,9})S)?)?")
@@ -155,7 +155,7 @@ class _Reader:
 def xml_batches(source: Source, options: ReadOptions) -> Iterator[Batch]:
     if options.site_col and options.site_col.lower() not in ("element", "managedelement"):
         raise CelltideError(f"{source.name}: in XML, the only --site-col is 'element'")
-    reader = _Reader(options.value_col)
+    reader = _Reader(",".join(names_in(options.value_col)) or None)
     parser, fed = reader.parser, 0
     try:
         while block := source.stream.read(1 << 20):

@@ -19,6 +19,7 @@ from celltide.io.formats.tables import (
 )
 from celltide.io.options import ReadOptions
 from celltide.io.parse.columns import Column
+from celltide.io.parse.names import UnknownNameError
 
 
 def sheets(source: Source, wanted: str | None) -> Iterator[tuple[str, pl.DataFrame]]:
@@ -27,8 +28,8 @@ def sheets(source: Source, wanted: str | None) -> Iterator[tuple[str, pl.DataFra
         book = fastexcel.read_excel(source.whole())
         names = [n for n in book.sheet_names if not wanted or n.casefold() == wanted.casefold()]
         if not names:
-            raise CelltideError(
-                f"{source.name} has no sheet {wanted!r}, only {quoted(book.sheet_names)}"
+            raise UnknownNameError(
+                "sheet", f"{source.name} has no sheet {wanted!r}, only {quoted(book.sheet_names)}"
             )
         for name in names:
             load = partial(book.load_sheet, name, header_row=None, skip_rows=0)

@@ -1,14 +1,14 @@
 """Which column is the cell, the time and the value."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from celltide.core.errors import CelltideError
 from celltide.core.wording import quoted
-from celltide.io.options import ReadOptions
+from celltide.io.options import Names, ReadOptions, names_in
+from celltide.io.parse.names import UnknownNameError, matching, plain, split_names
 from celltide.io.parse.numerals import MISSING, is_number
 from celltide.io.parse.times import time_kind
 
@@ -37,11 +37,6 @@ _ASIDE = (
 )
 
 
-def plain(name: str) -> str:
-    """`name` without case, punctuation or a unit in brackets."""
-    return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", name.casefold())
-
-
 def _like(pattern: str, name: str) -> bool:
     return bool(re.fullmatch(pattern, plain(name)))
 
@@ -49,15 +44,9 @@ def _like(pattern: str, name: str) -> bool:
 def is_usual(name: str, options: ReadOptions) -> bool:
     """Whether a row that holds `name` is likely to be the header."""
     given = (options.id_col, options.time_col, options.value_col, options.site_col)
-    if name and name.casefold() in [g.casefold() for g in given if g]:
+    if name and name.casefold() in [g.casefold() for each in given for g in names_in(each)]:
         return True
     return _like("|".join((*_IDS, _TIME, _END, _DATE, _VALUE)), name)
-
-
-def same_measure(one: str, other: str) -> bool:
-    """Whether two files' value columns can be taken for the same thing, in the same unit."""
-    spelled = {re.sub(r"[\W_]", "", name.casefold()) for name in (one, other)}
-    return len(spelled) == 1 or all(re.fullmatch(_VALUE, name) for name in spelled)
 
 
 @dataclass(eq=False)
@@ -90,10 +79,12 @@ class Roles:
     sites: list[Column]
     wide: bool = False
     ends: bool = False  # the times mark the end of their periods
+    available: Column | None = None
 
     @property
     def used(self) -> list[Column]:
-        return sorted({*self.ids, *self.times, *self.values, *self.sites}, key=lambda c: c.index)
+        used = {*self.ids, *self.times, *self.values, *self.sites, self.available}
+        return sorted(filter(None, used), key=lambda c: c.index)
 
 
 def find_roles(columns: list[Column], options: ReadOptions, where: str) -> Roles:
@@ -101,15 +92,16 @@ def find_roles(columns: list[Column], options: ReadOptions, where: str) -> Roles
     try:
         return _roles(columns, options)
     except CelltideError as error:
-        raise CelltideError(f"{where}: {error}") from None
+        error.args = (f"{where}: {error}",)
+        raise
 
 
 def _roles(columns: list[Column], o: ReadOptions) -> Roles:
-    by_file = o.id_col == "file" and not _called(columns, "file")
-    ids = [] if by_file else _given(columns, o.id_col, "--id-col")
-    times = _given(columns, o.time_col, "--time-col", most=2)
-    values = _given(columns, o.value_col, "--value-col", most=len(columns) if o.wide else 1)
-    sites = _given(columns, o.site_col, "--site-col")
+    by_file = names_in(o.id_col) == ["file"] and not _called(columns, "file")
+    ids = [] if by_file else _given(columns, o.id_col, "id_col")
+    times = _given(columns, o.time_col, "time_col")
+    values = _given(columns, o.value_col, "value_col")
+    sites = _given(columns, o.site_col, "site_col")
     if o.wide and (ids or sites):
         raise CelltideError("with --wide the header names the cells; drop --id-col and --site-col")
     if len({*ids, *times, *values}) < len(ids) + len(times) + len(values):
@@ -127,30 +119,35 @@ def _roles(columns: list[Column], o: ReadOptions) -> Roles:
     if not ids and not by_file:
         ids = _ids(free, sites)
     free = [c for c in free if c not in ids and c not in sites]
-    return Roles(ids, times, values or [_value(free, bool(ids))], sites, False, ends)
+    available = _available(columns, free, o)
+    free = [c for c in free if c is not available] or free
+    values = values or [_value(free, bool(ids))]
+    return Roles(ids, times, values, sites, False, ends, available)
+
+
+def _available(columns: list[Column], free: list[Column], o: ReadOptions) -> Column | None:
+    if o.available_col == "none":
+        return None
+    if o.available_col:
+        return _given(columns, o.available_col, "available_col")[0]
+    usual = "(cell|radionetwork)?avail(ability)?(rate|ratio|pct|percent)?"
+    found = [c for c in free if _like(usual, c.name) and c.kind == "number"]
+    return found[0] if len(found) == 1 and (len(free) > 1 or o.value_col) else None
 
 
 def _called(columns: list[Column], name: str) -> list[Column]:
-    def squeezed(text: str) -> str:
-        return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-    for spell in (str, squeezed, plain):
-        found = [c for c in columns if spell(name) in map(spell, (c.name, *c.aliases))]
-        if found and spell(name) and (spell is not plain or not re.search(r"[(\[]", name)):
-            return found
-    return []
+    return [columns[i] for i in matching(name, [(c.name, *c.aliases) for c in columns])]
 
 
-def _given(columns: list[Column], name: str | None, option: str, most: int = 9) -> list[Column]:
-    if name is None:
-        return []
-    whole = _called(columns, name) or most == 1
-    parts = [name] if whole else [part.strip() for part in name.split(",")]
-    found = [_called(columns, part) for part in parts]
-    if not all(found) or len(found) > most:
-        names = quoted([c.name for c in columns], 40)
-        raise CelltideError(f"{option} {name!r} is not among the columns: {names}")
-    return [_only(same, f"column {name!r}", f"{option}, or rename one") for same in found]
+def _given(columns: list[Column], given: Names | None, option: str) -> list[Column]:
+    chosen = []
+    for name in split_names(names_in(given), lambda name: bool(_called(columns, name))):
+        found = _called(columns, name)
+        if not found:
+            names = quoted([c.name for c in columns], 40)
+            raise UnknownNameError(option, f"`{option}` {name!r} is not among the columns: {names}")
+        chosen.append(_only(found, f"column {name!r}", f"`{option}`, or rename one"))
+    return list(dict.fromkeys(chosen))
 
 
 def _only(found: list[Column], what: str, option: str) -> Column:
