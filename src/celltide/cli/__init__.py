@@ -1,12 +1,16 @@
 """The command line. Commands import their work when they run, so that `--help` is quick."""
 
+from collections.abc import Callable
+from typing import Annotated
+
 import typer
 
 from celltide.cli import federation
 from celltide.cli.advise import advise
-from celltide.cli.common import command
+from celltide.cli.common import Outcome, command, forgiving_console
 from celltide.cli.demo import demo
 from celltide.cli.forecasting import backtest, forecast
+from celltide.cli.help import SectionedCommand
 from celltide.cli.inspect import inspect
 from celltide.cli.plan import plan
 from celltide.cli.reproduce_fedmic import reproduce_fedmic
@@ -24,25 +28,55 @@ def group(text: str) -> typer.Typer:
     )
 
 
+def add(parent: typer.Typer, body: Callable[..., Outcome], name: str | None = None) -> None:
+    """Make the function `body` a command of `parent`, by default under its own name."""
+    parent.command(name, cls=SectionedCommand)(command(body))
+
+
 app = group("Federated traffic forecasting for mobile networks.")
-for body in (demo, inspect, train, forecast, backtest, advise, update, restore):
-    app.command()(command(body))
+add(app, demo)
+add(app, inspect)
+add(app, train)
+add(app, forecast)
+add(app, backtest)
+add(app, advise)
+add(app, update)
+add(app, restore)
 
 real = group("Run a real federation across machines, on NVIDIA FLARE.")
 for name in ("provision", "server", "site", "train", "local"):
-    real.command()(command(getattr(federation, name)))
+    add(real, getattr(federation, name))
 app.add_typer(real, name="federation")
 
 uplink = group("Plan the radio uplink that carries the uploads.")
-uplink.command()(command(allocate))
-uplink.command()(command(plan))
+add(uplink, allocate)
+add(uplink, plan)
 app.add_typer(uplink, name="uplink")
 
 reproduce = group("Rerun the experiments of the papers that celltide implements.")
-reproduce.command("fedmic")(command(reproduce_fedmic))
-reproduce.command("uplink")(command(reproduce_uplink))
+add(reproduce, reproduce_fedmic, "fedmic")
+add(reproduce, reproduce_uplink, "uplink")
 app.add_typer(reproduce, name="reproduce")
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"celltide {version('celltide')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
-    app()
+    with forgiving_console():
+        app()

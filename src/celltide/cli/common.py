@@ -4,20 +4,24 @@ import dataclasses
 import functools
 import inspect
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import typer
 
+from celltide.cli.help import SECTION_OF_GROUP, SECTION_OF_OPTION
 from celltide.core.errors import CelltideError
 
 Files = Annotated[
-    list[Path], typer.Argument(metavar="FILE...", help="Exports: files, archives or folders.")
+    list[Path], typer.Argument(metavar="FILE", help="Exports: files, archives or folders.")
 ]
+
+MISTAKE = 2  # the exit status after an error that the user can mend
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,66 +43,110 @@ def with_flags(text: str) -> str:
     return re.sub(r"`([a-z][a-z_]*)(?:=([^`]+))?`", as_flag, text)
 
 
-def _keyword(name: str, kind: Any, default: Any, *flags: str, text: str) -> inspect.Parameter:
-    annotation = Annotated[kind, typer.Option(*flags, help=text)]
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-    )
-
-
-def _option(field: dataclasses.Field[Any]) -> inspect.Parameter:
-    """Its default is None, so that a preset can tell what the user left open."""
-    kind: Any = next(iter(get_args(field.type)), field.type)
-    default = ("on" if field.default else "off") if kind is bool else field.default
-    shown = "" if field.default is None else f"  [default: {default}]"
-    kind = list[str] if field.metadata["several"] else kind
-    return _keyword(field.name, kind | None, None, text=field.metadata["help"] + shown)
-
-
-def _options(group: Any) -> list[inspect.Parameter]:
-    return [_option(f) for f in dataclasses.fields(group) if "help" in f.metadata]
-
-
 def command(body: Callable[..., Outcome]) -> Callable[..., None]:
     """Make `body` a command. A parameter typed as a dataclass becomes one option for each field."""
     given = inspect.signature(body).parameters.values()
-    groups: dict[str, Any] = {
-        p.name: p.annotation for p in given if dataclasses.is_dataclass(p.annotation)
-    }
-    options = {name: _options(group) for name, group in groups.items()}
+    groups = {each.name: each.annotation for each in given if _is_group(each)}
+    options = {name: _options_of(group) for name, group in groups.items()}
 
     @functools.wraps(body)
     def run(*, as_json: bool, **values: Any) -> None:
+        # A table on stdout leaves no room there for anything else.
+        console = sys.stderr if str(values.get("out")) == "-" else sys.stdout
         try:
             for name, group in groups.items():
-                chosen = {p.name: values.pop(p.name) for p in options[name]}
-                chosen |= {k: ",".join(v) for k, v in chosen.items() if isinstance(v, list)}
-                build = getattr(group, "of", group)
-                values[name] = build(**{k: v for k, v in chosen.items() if v is not None})
+                chosen = {option.name: values.pop(option.name) for option in options[name]}
+                values[name] = _build(group, chosen)
             outcome = body(**values)
         except (CelltideError, OSError) as error:
             print(f"celltide: {with_flags(str(error))}", file=sys.stderr)
-            raise typer.Exit(2) from None
-        lines = with_flags("\n".join(outcome.lines))
-        print(json.dumps(outcome.facts, default=str) if as_json else lines)
+            raise typer.Exit(MISTAKE) from None
+        if as_json:
+            print(json.dumps(outcome.facts, default=str), file=console)
+        else:
+            print(with_flags("\n".join(outcome.lines)), file=console)
 
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in given if p.name not in groups]
-    parameters += [p for group in options.values() for p in group]
-    parameters.append(_keyword("as_json", bool, False, "--json", text="Print one JSON object."))
+    json_option = typer.Option("--json", help="Print one JSON object.")
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in given if not _is_group(each)]
+    for group_options in options.values():
+        parameters += group_options
+    parameters.append(_keyword("as_json", Annotated[bool, json_option], False))
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in parameters}
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
+
+
+def _is_group(parameter: inspect.Parameter) -> bool:
+    return dataclasses.is_dataclass(parameter.annotation)
+
+
+def _build(group: Any, chosen: dict[str, Any]) -> Any:
+    """An instance of `group` from the options that were given. A repeated one is joined."""
+    keywords = {
+        name: ",".join(value) if isinstance(value, list) else value
+        for name, value in chosen.items()
+        if value is not None
+    }
+    return getattr(group, "of", group)(**keywords)
+
+
+def _options_of(group: Any) -> list[inspect.Parameter]:
+    section = SECTION_OF_GROUP.get(group.__name__)
+    fields = [field for field in dataclasses.fields(group) if "help" in field.metadata]
+    return [_option(field, section) for field in fields]
+
+
+def _option(field: dataclasses.Field[Any], section: str | None) -> inspect.Parameter:
+    """Its default is None, so that a preset can tell what the user left open."""
+    kind: Any = next(iter(get_args(field.type)), field.type)  # `str` of `str | None`
+    text = field.metadata["help"]
+    if kind is bool and field.default is not None:
+        text += f"  [default: {'on' if field.default else 'off'}]"
+    elif field.default is not None:
+        text += f"  [default: {field.default}]"
+    if field.metadata.get("several"):
+        kind = list[str]
+    section = SECTION_OF_OPTION.get(field.name) or field.metadata.get("section") or section
+    option = typer.Option(help=text, rich_help_panel=section)
+    return _keyword(field.name, Annotated[kind | None, option], None)
+
+
+def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, default=default, annotation=annotation)
+
+
+@contextmanager
+def forgiving_console() -> Iterator[None]:
+    """End without a traceback on a console that lacks a character, is full, or was closed."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            yield
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
+    except OSError as error:
+        with suppress(OSError):
+            print(f"celltide: cannot write to standard output: {error.strerror}", file=sys.stderr)
+        # Python flushes once more on exit, which must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(MISTAKE)
 
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
-    """Yield `show(label, done, total)`, which draws one bar for each label on stderr."""
+    """Yield `show(label, done, total)`, which draws one bar for each label on a terminal."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield lambda label, done, total: None
+        return
+
     from rich.console import Console
     from rich.progress import Progress, TaskID
 
-    console = Console(stderr=True)
     tasks: dict[str, TaskID] = {}
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
 
         def show(label: str, done: int, total: int) -> None:
             if label not in tasks:

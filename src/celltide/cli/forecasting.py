@@ -1,5 +1,6 @@
 """`celltide forecast` and `celltide backtest`."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
     from celltide.forecasting.forecaster import Forecaster
     from celltide.forecasting.model import Progress
 
-Out = Annotated[Path, typer.Option(help="The CSV or Parquet file to write.")]
+Out = Annotated[
+    Path, typer.Option(help="The .csv, .parquet or .jsonl file to write, or - for CSV on stdout.")
+]
 Horizon = Annotated[
     str | None, typer.Option(help="Periods, or a span such as 36h or 7d.  [default: one day]")
 ]
@@ -49,7 +52,8 @@ def forecaster_for(
 
 def title_of(files: list[Path]) -> str:
     """The inputs' names without their folders, since a report gets sent on."""
-    return listed([file.absolute().name for file in files], 2)
+    names = [os.fsencode(Path(file).absolute().name) for file in files]
+    return listed([name.decode(errors="replace") for name in names], 2)
 
 
 def forecast(

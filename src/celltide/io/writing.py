@@ -1,13 +1,19 @@
-"""Result tables to CSV or Parquet."""
+"""Result tables to CSV, Parquet or JSON Lines, whole or piece by piece."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
 from celltide.core.errors import CelltideError
-from celltide.core.files import replacing
+from celltide.core.files import check_writable, naming_failures, replacing
 from celltide.io.coding import encode
+
+Place = str | Path
+STDOUT = "-"
 
 # A spreadsheet runs text that starts like this, unless an apostrophe comes first. Text that has
 # apostrophes there already gets one more, so that taking one off always gives the text back.
@@ -15,28 +21,32 @@ _FORMULA = r"('*\s*[=+\-@]|'*[\t\r])"
 
 
 def guarded(text: pl.Series) -> pl.Series:
+    """`text` in a form that no spreadsheet takes for a formula."""
     return text.str.replace(f"^{_FORMULA}", "'${1}")
 
 
 def unguarded(text: pl.Series) -> pl.Series:
+    """The inverse of `guarded`."""
     return text.str.replace(f"^'{_FORMULA}", "${1}")
 
 
-def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuse a path that `write_table` cannot write, or whose writing would lose an input."""
-    if path.is_dir():
-        raise CelltideError(f"{path} is a folder; name a .csv or .parquet file to write")
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise CelltideError(f"cannot write {path}: the name must end in .csv or .parquet")
+def check_output(out: Place, inputs: Iterable[Place] = ()) -> None:
+    """Refuse a place that `write_table` cannot write, or whose writing would lose an input."""
+    if str(out) == STDOUT:
+        return
+    path = Path(out)
+    if path.suffix.lower() not in _WRITERS:
+        raise CelltideError(f"cannot write {path}: name a file that ends in {', '.join(_WRITERS)}")
     check_place(path, inputs)
 
 
-def check_place(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuse a path, of any kind of file, that lies under a file or among the inputs."""
-    if not (parent := next(p for p in path.absolute().parents if p.exists())).is_dir():
-        raise CelltideError(f"cannot write {path}: {parent} is a file, not a folder")
+def check_place(path: Path, inputs: Iterable[Place] = ()) -> None:
+    """Refuse a file, of any kind, that cannot be written or that lies among the `inputs`."""
+    check_writable(path)
+    # Both count: where a link to the file lies, and where the file does.
+    places = (path.parent.resolve(), path.resolve())
     for given in map(Path, inputs):
-        if given.is_dir() and path.resolve().is_relative_to(given.resolve()):
+        if given.is_dir() and any(place.is_relative_to(given.resolve()) for place in places):
             raise CelltideError(
                 f"{path} is inside the input folder {given}, all of which is read as traffic; "
                 "write somewhere else"
@@ -45,31 +55,80 @@ def check_place(path: Path, inputs: Iterable[Path] = ()) -> None:
             raise CelltideError(f"{path} is an input and would be lost; write somewhere else")
 
 
-def write_table(frame: pl.DataFrame, path: Path) -> None:
-    """Write all of `frame` or nothing, in the format that the suffix names."""
-    path = Path(path)
-    check_output(path)
-    with replacing(path) as scratch:
+def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Place] = ()) -> None:
+    """`check_place` for each of the files `names` in `folder`."""
+    inputs = list(inputs)
+    for name in names:
+        check_place(folder / name, inputs)
+
+
+def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], out: Place) -> None:
+    """Write all of `table` or nothing, in the format that the suffix names. "-" is CSV on stdout.
+
+    `table` may come as one or more pieces with the same columns. Few are held at a time.
+    """
+    check_output(out)
+    pieces = iter([table] if isinstance(table, pl.DataFrame) else table)
+    if str(out) == STDOUT:
+        with naming_failures("to standard output"):
+            _write_csv(pieces, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+        return
+    path = Path(out)
+    # Polars gets an open file, since it cannot open one whose name is not UTF-8.
+    with replacing(path) as scratch, scratch.open("wb") as stream:
+        _WRITERS[path.suffix.lower()](pieces, stream)
+
+
+def _write_csv(pieces: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
+    for number, piece in enumerate(pieces):
+        spelled = pl.DataFrame([_for_spreadsheet(column) for column in piece])
+        spelled.columns = guarded(pl.Series(piece.columns, dtype=pl.String)).to_list()
+        spelled.write_csv(stream, include_header=number == 0)
+
+
+def _write_json_lines(pieces: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
+    for piece in pieces:
+        times = piece.select(pl.col(pl.Datetime, pl.Datetime(time_zone="*")))
+        piece.with_columns(_times_as_text(column, "T") for column in times).write_ndjson(stream)
+
+
+def _write_parquet(pieces: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
+    first = list(islice(pieces, 2))
+    if len(first) == 1:  # which spares most runs the import of PyArrow
         try:
-            if path.suffix.lower() == ".parquet":
-                frame.write_parquet(scratch)
-            else:
-                _as_text(frame).write_csv(scratch)
-        except (OSError, pl.exceptions.ComputeError) as error:
-            raise CelltideError(f"cannot write {path}: {error}") from error
+            return first[0].write_parquet(stream)
+        except pl.exceptions.ComputeError as error:  # as which Polars reports a full disk
+            raise OSError(str(error)) from error
+
+    from pyarrow.parquet import ParquetWriter
+
+    schema = first[0].clear().to_arrow().schema
+    repeating = [name for name, kind in first[0].schema.items() if not kind.is_float()]
+    with ParquetWriter(stream, schema, compression="zstd", use_dictionary=repeating) as writer:
+        for piece in chain(first, pieces):
+            writer.write_table(piece.to_arrow())
 
 
-def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
-    """Spell text and times. Both repeat down a table, so each distinct one is spelled once."""
-    columns = []
-    for column, name in zip(frame, guarded(pl.Series(frame.columns, dtype=pl.String)), strict=True):
-        kind = column.dtype
-        if isinstance(kind, pl.Datetime):
-            times = encode(column)
-            spelled = times.distinct.dt.to_string("%F %T%.f" + ("%:z" if kind.time_zone else ""))
-            column = spelled.gather(times.codes)
-        elif kind in (pl.String, pl.Categorical, pl.Enum):
-            names = encode(column)
-            column = guarded(names.distinct.cast(pl.String)).gather(names.codes)
-        columns.append(column.alias(name))
-    return pl.DataFrame(columns)
+def _for_spreadsheet(column: pl.Series) -> pl.Series:
+    """Names and times repeat down a table, so each distinct one is spelled once."""
+    if isinstance(column.dtype, pl.Datetime):
+        return _times_as_text(column, " ")
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        names = encode(column)
+        return guarded(names.distinct.cast(pl.String)).gather(names.codes).alias(column.name)
+    return column
+
+
+def _times_as_text(column: pl.Series, separator: str) -> pl.Series:
+    offset = "%:z" if getattr(column.dtype, "time_zone", None) else ""
+    times = encode(column)
+    spelled = times.distinct.dt.to_string(f"%F{separator}%T%.f{offset}")
+    return spelled.gather(times.codes).alias(column.name)
+
+
+_WRITERS: dict[str, Callable[[Iterator[pl.DataFrame], BinaryIO], None]] = {
+    ".csv": _write_csv,
+    ".parquet": _write_parquet,
+    ".jsonl": _write_json_lines,
+}

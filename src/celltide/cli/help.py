@@ -1,0 +1,44 @@
+"""`--help`, with a command's everyday options first and the rest in sections."""
+
+from typing import Any
+
+from typer.core import TyperCommand
+
+EVERYDAY = "Options"
+READING, CALENDAR, TRAINING = "Reading the export", "Calendar", "Training"
+
+# The section of a group's options, by the name of its dataclass. Any other group is a command's
+# own, and so an everyday one. A field can name another section in its metadata.
+SECTION_OF_GROUP = {
+    "ReadOptions": READING,
+    "Settings": TRAINING,
+    "TrainingFiles": TRAINING,
+    "Faults": "Simulated faults",
+}
+SECTION_OF_OPTION = {
+    "value_col": EVERYDAY,
+    "timezone": EVERYDAY,
+    "events": EVERYDAY,
+    "country": CALENDAR,
+    "weekend": CALENDAR,
+    "holidays": CALENDAR,
+}
+_FIRST_SECTIONS = ("Arguments", EVERYDAY, CALENDAR, READING, TRAINING)
+
+
+class SectionedCommand(TyperCommand):
+    """Typer draws sections only through Rich, which is slow to load."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in _FIRST_SECTIONS}
+        for parameter in self.get_params(ctx):
+            if parameter.param_type_name == "argument":
+                title = "Arguments"
+            else:
+                title = getattr(parameter, "rich_help_panel", None) or EVERYDAY
+            if line := parameter.get_help_record(ctx):
+                sections.setdefault(title, []).append(line)
+        for title, lines in sections.items():
+            if lines:
+                with formatter.section(title):
+                    formatter.write_dl(lines)
