@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from celltide.core.errors import CelltideError
-from celltide.papers.uplink_convergence import Quadratics
+from celltide.papers.uplink.convergence import Quadratics
 from celltide.radio.rounds import (
     Assumptions,
     best_participants,

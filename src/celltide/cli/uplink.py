@@ -1,25 +1,26 @@
 """`celltide uplink allocate` and `celltide reproduce uplink`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
+import msgspec
 import typer
 
 from celltide.cli.common import Outcome, progress_bars
 from celltide.radio.scenario import ALLOCATORS, Scenario
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
+    from celltide.core.arrays import Ints
     from celltide.radio import Allocation
 
 
-def _device_lines(devices: "Iterable[int]", found: "Allocation") -> list[str]:
-    return [
-        f"{device:>6}  {seconds:>10.4g}  "
-        + " ".join(map(str, (found.assignment == place).nonzero()[0]))
-        for place, (device, seconds) in enumerate(zip(devices, found.device_seconds, strict=True))
-    ]
+def _device_lines(devices: "Ints", allocation: "Allocation") -> list[str]:
+    lines = []
+    for place, device in enumerate(devices):
+        (channels,) = (allocation.assignment == place).nonzero()
+        seconds = allocation.device_seconds[place]
+        lines.append(f"{device:>6}  {seconds:>10.4g}  {' '.join(map(str, channels))}")
+    return lines
 
 
 def allocate(
@@ -52,29 +53,36 @@ def allocate(
     from celltide import radio
 
     given = radio.load_problem(problem, bandwidth_hz if split_power else None)
-    asked: dict[str, Any] = {"objective": objective, "allocator": allocator}
     if waves:
-        turns = radio.allocate_waves(given, **asked, seed=seed, time_limit_s=time_limit)
+        turns = radio.allocate_waves(
+            given, objective, allocator, seed=seed, time_limit_s=time_limit
+        )
     else:
-        found = radio.allocate(given, **asked, seed=seed, time_limit_s=time_limit)
-        turns = [(np.arange(given.devices), found)]
+        allocation = radio.allocate(given, objective, allocator, seed=seed, time_limit_s=time_limit)
+        turns = [(np.arange(given.devices), allocation)]
 
-    device_seconds, lines = np.empty(given.devices), ["device     seconds  sub-channels"]
-    for number, (devices, found) in enumerate(turns, start=1):
-        device_seconds[devices] = found.device_seconds
-        lines += [f"wave {number}"] * waves + _device_lines(devices, found)
-    assignments = [devices[found.assignment].tolist() for devices, found in turns]
-    seconds = sum(found.seconds for _, found in turns)
-    bound = sum(found.lower_bound_seconds for _, found in turns)
-    optimal = all(found.optimal for _, found in turns)
+    device_seconds = np.empty(given.devices)
+    assignments = []
+    lines = ["device     seconds  sub-channels"]
+    for number, (devices, allocation) in enumerate(turns, start=1):
+        device_seconds[devices] = allocation.device_seconds
+        assignments.append(devices[allocation.assignment].tolist())
+        if waves:
+            lines.append(f"wave {number}")
+        lines += _device_lines(devices, allocation)
+
+    seconds = sum(allocation.seconds for _, allocation in turns)
+    bound = sum(allocation.lower_bound_seconds for _, allocation in turns)
+    optimal = all(allocation.optimal for _, allocation in turns)
     verdict = "optimal" if optimal else f"at most {100 * (seconds / bound - 1):.3g}% above optimal"
-    lines.append(
-        f"{objective}: {seconds:.6g} s, {verdict}{' for these waves' * (len(turns) > 1)} "
-        f"(lower bound {bound:.6g} s)"
-    )
+    if len(turns) > 1:
+        verdict += " for these waves"
+    lines.append(f"{objective}: {seconds:.6g} s, {verdict} (lower bound {bound:.6g} s)")
+    assigned = {"waves": assignments} if waves else {"assignment": assignments[0]}
     facts = {
-        **asked,
-        **({"waves": assignments} if waves else {"assignment": assignments[0]}),
+        "objective": objective,
+        "allocator": allocator,
+        **assigned,
         "seconds": seconds,
         "lower_bound_seconds": bound,
         "optimal": optimal,
@@ -89,10 +97,9 @@ def reproduce_uplink(
     seed: Annotated[int, typer.Option(help="Seed of all random draws.")] = 0,
 ) -> Outcome:
     """Redraw Figures 1 and 2 of the paper on compression-aided federated learning."""
-    from celltide.papers.uplink import reproduce, summary
+    from celltide.papers.uplink.study import reproduce, summary
 
     with progress_bars() as show:
         results = reproduce(out, draws=draws, seed=seed, progress=show)
-    return Outcome(
-        results, [*summary(results), "", f"Wrote {', '.join(results['files'])} to {out}"]
-    )
+    lines = [*summary(results), "", f"Wrote {', '.join(results.files)} to {out}"]
+    return Outcome(msgspec.to_builtins(results), lines)

@@ -36,7 +36,7 @@ def code_levels(
     if dense:
         plus_one = np.ones(size, np.int32)  # the entropy code has no zero
         plus_one[places] = magnitudes + 1
-        sequences = [plus_one]
+        sequences: list[Ints] = [plus_one]
     else:
         gaps = places + 1
         gaps[1:] -= places[:-1] + 1

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from celltide.core.arrays import Floats, Ints
 from celltide.core.errors import CelltideError
 from celltide.radio.bounds import lower_bound
 from celltide.radio.exact import exact
-from celltide.radio.game import coalition, exhaustive, fair_split
-from celltide.radio.problem import Floats, Indices, Problem, cost
+from celltide.radio.exhaustive import exhaustive
+from celltide.radio.fast import fast
+from celltide.radio.game import coalition, fair_split
+from celltide.radio.problem import Problem, cost
 from celltide.radio.scenario import ALLOCATORS, OBJECTIVES, check_choice
-from celltide.radio.search import fast
 
 TIME_LIMIT_S = 60.0
 _PROVEN = 1 - 1e-5  # HiGHS lets each constraint be out by 1e-6, and its bound by a few times that
@@ -20,7 +22,7 @@ _PROVEN = 1 - 1e-5  # HiGHS lets each constraint be out by 1e-6, and its bound b
 class Allocation:
     """`assignment` names a device for each sub-channel; `seconds` is the objective's value."""
 
-    assignment: Indices
+    assignment: Ints
     device_seconds: Floats
     seconds: float
     lower_bound_seconds: float
@@ -33,7 +35,7 @@ class Allocation:
 
 def assign(
     problem: Problem, objective: str, allocator: str, seed: int, time_limit_s: float = TIME_LIMIT_S
-) -> tuple[Indices, float | None]:
+) -> tuple[Ints, float | None]:
     """The owner of each sub-channel, and a lower bound if the allocator finds one on its way."""
     check_choice("objective", objective, OBJECTIVES)
     check_choice("allocator", allocator, ALLOCATORS)
@@ -50,7 +52,8 @@ def assign(
         owners = exhaustive(problem, objective)
         return owners, cost(problem.seconds(owners), objective)
     owners = fair_split(problem.devices, problem.subchannels)
-    if (stuck := np.flatnonzero(np.isinf(problem.seconds(owners)))).size:
+    stuck = np.flatnonzero(np.isinf(problem.seconds(owners)))
+    if stuck.size:
         raise CelltideError(
             f"The fair split gives device {stuck[0]} only sub-channels on which its rate is zero, "
             "so it would never finish. Every other allocator avoids that."
@@ -68,12 +71,23 @@ def allocate(
 ) -> Allocation:
     """Give every sub-channel to a device, and every device a sub-channel (Eq. 12d-f).
 
-    `seed` is for the coalition game. At `time_limit_s`, `exact` returns the best that it has.
+    Args:
+        problem: The devices' rates and payloads.
+        objective: Minimise the "sum" of the upload times (Eq. 15a), or the slowest ("makespan").
+        allocator: "fast", "fair", "coalition", "exhaustive" or "exact".
+        seed: Sets the coalition game's random swaps.
+        time_limit_s: After this long, "exact" returns the best answer and bound that it has.
+
+    Example:
+        >>> found = allocate(Problem([[4e5, 1e5, 1e5], [1e5, 2e5, 3e5]], 2e6))
+        >>> found.assignment.tolist(), found.seconds, found.optimal
+        ([0, 1, 1], 9.0, True)
     """
     owners, bound = assign(problem, objective, allocator, seed, time_limit_s)
     if bound is None:
         good = owners if allocator == "fast" else fast(problem, objective)
         bound = lower_bound(problem, objective, good)
-    times = problem.seconds(owners)
-    seconds = float(cost(times, objective))
-    return Allocation(owners, times, seconds, min(float(bound), seconds))  # min: rounding only
+    device_seconds = problem.seconds(owners)
+    seconds = float(cost(device_seconds, objective))
+    bound = min(float(bound), seconds)  # only rounding can put it above
+    return Allocation(owners, device_seconds, seconds, bound)

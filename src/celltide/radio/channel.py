@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from celltide.core.arrays import Floats
 from celltide.core.errors import CelltideError
-from celltide.radio.problem import Floats
 from celltide.radio.scenario import Scenario
 
 _NEAREST_M = 10.0  # the path-loss formula fails at the mast
-_PLACE, _FADE = 0x706C6163, 0x66616465  # keep these random streams apart from all others
+_PLACE_STREAM, _FADING_STREAM = (
+    0x706C6163,
+    0x66616465,
+)  # keep these random streams apart from all others
 
 
 def mean_snr(scenario: Scenario, distance_m: Floats) -> Floats:
@@ -25,15 +28,18 @@ def draw_rates(
     rng: np.random.Generator,
     fading_rng: np.random.Generator | None = None,
 ) -> Floats:
-    """Bits a second at full power for devices placed at random: `shape` by sub-channels.
+    """Bits a second at full power, of shape (*shape, sub-channels), for devices placed at random.
 
-    The power gain enters once; Eq. 10 prints its square.
+    Fading is drawn from `fading_rng` if that is given, and all else from `rng`.
     """
-    snr = mean_snr(scenario, scenario.radius_m * np.sqrt(rng.random((*shape, 1))))
-    snr *= 10 ** (scenario.shadowing_db * rng.standard_normal(snr.shape) / 10)
-    full = (*shape, scenario.subchannels)
-    gains = (fading_rng or rng).standard_exponential(full) if scenario.fading else np.ones(full)
-    return scenario.bandwidth_hz / np.log(2) * np.log1p(snr * gains)
+    distance_m = scenario.radius_m * np.sqrt(rng.random((*shape, 1)))  # uniform over the disc
+    shadowing_db = scenario.shadowing_db * rng.standard_normal(distance_m.shape)
+    snr = mean_snr(scenario, distance_m) * 10 ** (shadowing_db / 10)
+    power_gains = np.ones((*shape, scenario.subchannels))
+    if scenario.fading:
+        power_gains = (fading_rng or rng).standard_exponential(power_gains.shape)
+    # Eq. 10, with the power gain entering once: the paper prints its square.
+    return scenario.bandwidth_hz / np.log(2) * np.log1p(snr * power_gains)
 
 
 def round_rates(scenario: Scenario, devices: Sequence[int], seed: int, round: int) -> Floats:
@@ -47,10 +53,9 @@ def round_rates(scenario: Scenario, devices: Sequence[int], seed: int, round: in
                 f"and none for device {max(devices)} (counting from 0)."
             )
         return np.array([scenario.rates_bps[device] for device in devices])
-    rng = np.random.default_rng
-    return np.array(
-        [
-            draw_rates(scenario, (), rng([_PLACE, seed, device]), rng([_FADE, seed, device, round]))
-            for device in devices
-        ]
-    )
+    rates = []
+    for device in devices:
+        place_rng = np.random.default_rng([_PLACE_STREAM, seed, device])
+        fading_rng = np.random.default_rng([_FADING_STREAM, seed, device, round])
+        rates.append(draw_rates(scenario, (), place_rng, fading_rng))
+    return np.array(rates)

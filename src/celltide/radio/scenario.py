@@ -4,26 +4,18 @@ import dataclasses
 import json
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
 
 from celltide.core.errors import CelltideError
-from celltide.core.options import option
 
 OBJECTIVES = ("sum", "makespan")
 ALLOCATORS = ("fast", "fair", "coalition", "exhaustive", "exact")
 MAX_SUBCHANNELS = 1000
 MAX_FILE_BYTES = 64 * 2**20
 VERSION = 1
-
-_RANGES = {
-    "subchannels": (1, MAX_SUBCHANNELS),
-    "bandwidth_hz": (1, 1e10),
-    "radius_m": (10, 1e5),
-    "power_dbm": (-50, 70),
-    "noise_dbm_hz": (-220, -100),
-    "extra_loss_db": (-50, 150),
-    "shadowing_db": (0, 20),
-}
 
 
 def check_choice(what: str, name: str, names: Collection[str]) -> None:
@@ -35,21 +27,36 @@ def check_choice(what: str, name: str, names: Collection[str]) -> None:
 class Scenario:
     """One cell and its scheduler. The first four defaults are the paper's Table I.
 
-    `rates_bps`, measured at full power with a row for each device and a column for each
-    sub-channel, takes the place of the channel model and sets `subchannels`.
+    Args:
+        radius_m: Radius of the cell, over which devices lie uniformly.
+        power_dbm: Transmit power of a device.
+        bandwidth_hz: Bandwidth of one sub-channel.
+        noise_dbm_hz: Power spectral density of the noise.
+        subchannels: Sub-channels of the uplink.
+        extra_loss_db: Loss on top of path loss: walls, interference, the receiver.
+        shadowing_db: Standard deviation of each device's log-normal shadowing.
+        fading: Rayleigh fading, fresh for each round and sub-channel.
+        split_power: Divide a device's power equally among its sub-channels.
+        objective: Minimise the slowest upload ("makespan") or the "sum" of all.
+        allocator: Who assigns the sub-channels: one of `ALLOCATORS`.
+        rates_bps: Rates measured at full power, with a row for each device and a column for each
+            sub-channel. They take the place of the channel model, and set `subchannels`.
+
+    Example:
+        >>> indoors = Scenario(subchannels=12, extra_loss_db=20)
     """
 
-    radius_m: float = option(200.0, "Radius of the cell, over which devices lie uniformly.")
-    power_dbm: float = option(23.0, "Transmit power of a device.")
-    bandwidth_hz: float = option(180e3, "Bandwidth of one sub-channel.")
-    noise_dbm_hz: float = option(-174.0, "Power spectral density of the noise.")
-    subchannels: int = option(30, "Sub-channels of the uplink.")
-    extra_loss_db: float = option(0.0, "Loss on top of path loss: walls, interference, receiver.")
-    shadowing_db: float = option(0.0, "Standard deviation of each device's log-normal shadowing.")
-    fading: bool = option(True, "Rayleigh fading, fresh for each round and sub-channel.")
-    split_power: bool = option(False, "Divide a device's power equally among its sub-channels.")
-    objective: str = option("makespan", "Minimise the slowest upload (makespan) or their sum.")
-    allocator: str = option("fast", f"Who assigns sub-channels: {', '.join(ALLOCATORS)}.")
+    radius_m: Annotated[float, Meta(ge=10, le=1e5)] = 200.0
+    power_dbm: Annotated[float, Meta(ge=-50, le=70)] = 23.0
+    bandwidth_hz: Annotated[float, Meta(ge=1, le=1e10)] = 180e3
+    noise_dbm_hz: Annotated[float, Meta(ge=-220, le=-100)] = -174.0
+    subchannels: Annotated[int, Meta(ge=1, le=MAX_SUBCHANNELS)] = 30
+    extra_loss_db: Annotated[float, Meta(ge=-50, le=150)] = 0.0
+    shadowing_db: Annotated[float, Meta(ge=0, le=20)] = 0.0
+    fading: bool = True
+    split_power: bool = False
+    objective: str = "makespan"
+    allocator: str = "fast"
     rates_bps: tuple[tuple[float, ...], ...] | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -59,22 +66,18 @@ class Scenario:
             rates = checked_rates(self.rates_bps)
             object.__setattr__(self, "rates_bps", tuple(map(tuple, rates.tolist())))
             object.__setattr__(self, "subchannels", rates.shape[1])
-        for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            whole = name == "subchannels"
-            numeric = isinstance(value, int if whole else (int, float))
-            if isinstance(value, bool) or not numeric or not low <= value <= high:
-                kind = "whole number" if whole else "number"
-                raise CelltideError(f"{name} is a {kind} from {low:g} to {high:g}, not {value!r}.")
-        for name in ("fading", "split_power"):
-            if not isinstance(getattr(self, name), bool):
-                raise CelltideError(f"{name} is true or false, not {getattr(self, name)!r}.")
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            try:
+                # NumPy's float64 is a float, but not one that msgspec takes.
+                msgspec.convert(float(value) if isinstance(value, float) else value, field.type)
+            except msgspec.ValidationError as error:
+                raise CelltideError(f"{field.name} cannot be {value!r}. {error}.") from None
         check_choice("objective", self.objective, OBJECTIVES)
         check_choice("allocator", self.allocator, ALLOCATORS)
 
 
-def read_object(path: Path) -> dict[str, Any]:
-    """The JSON object in the file at `path`."""
+def read_json_object(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         text = file.read(MAX_FILE_BYTES + 1)
     if len(text) > MAX_FILE_BYTES:
@@ -89,10 +92,20 @@ def read_object(path: Path) -> dict[str, Any]:
 
 
 def load_scenario(path: str | Path, base: Scenario | None = None) -> Scenario:
-    """The scenario in a JSON object of `Scenario`'s fields. Missing ones come from `base`."""
-    given = read_object(Path(path))
+    """Read a scenario from a file.
+
+    Args:
+        path: A JSON object with any of `Scenario`'s fields, and optionally `"version": 1`.
+        base: Gives the fields that the file lacks. By default the paper's Table I.
+
+    Example:
+        With `{"subchannels": 4}` in narrow.json, `load_scenario("narrow.json")` is
+        `Scenario(subchannels=4)`.
+    """
+    given = read_json_object(Path(path))
     if given.pop("version", VERSION) != VERSION:
         raise CelltideError(f"{path} is not a scenario of version {VERSION}.")
+    known = [field.name for field in dataclasses.fields(Scenario)]
     for key in given:
-        check_choice("scenario setting", key, [f.name for f in dataclasses.fields(Scenario)])
+        check_choice("scenario setting", key, known)
     return dataclasses.replace(base or Scenario(), **given)

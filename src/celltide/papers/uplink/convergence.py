@@ -6,9 +6,10 @@ that, as in the paper, about 250 rounds bring the model within 0.2 of the optimu
 
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
-from celltide.radio.problem import Floats
+from celltide.core.arrays import Floats
 from celltide.radio.rounds import Assumptions
 
 DEVICES = 100
@@ -20,6 +21,18 @@ SPREAD = 0.3  # standard deviation, for each weight, of the devices' own optima
 GRADIENT_NOISE = 1.0
 WEIGHT_NOISE = 0.03  # σ of Eq. 3
 RELATIVE_NOISE = 3.0  # the other kind of error: this many times the update's RMS
+
+
+class Convergence(msgspec.Struct, frozen=True):
+    """One point of Figure 1(b). None means that the target is never reached."""
+
+    participants: int
+    rounds: int | None
+    total_latency_s: float | None
+    least_distance: float
+    last_distance: float
+    printed_rounds: int | None
+    certified_rounds: int | None
 
 
 @dataclass(frozen=True)
@@ -54,20 +67,28 @@ class Quadratics:
     def distances(
         self, participants: int, rounds: int, runs: int, relative: bool, rng: np.random.Generator
     ) -> Floats:
-        """The root mean square, over `runs`, of the distance to the optimum after each round."""
-        given, model = self.assumptions, np.full((runs, 1, CURVATURES.size), START)
+        """The root mean square, over `runs`, of the distance to the optimum after each round.
+
+        The error of an upload has a fixed size, or one that is `relative` to the update.
+        """
+        learning_rate = self.assumptions.learning_rate
+        model = np.full((runs, 1, CURVATURES.size), START)
         squares = np.empty(rounds)
         for round in range(rounds):
-            optima = self.optima[rng.random((runs, DEVICES)).argsort()[:, :participants]]
-            noise = rng.standard_normal((LOCAL_STEPS + 1, *optima.shape), np.float32)
+            chosen = rng.random((runs, DEVICES)).argsort()[:, :participants]
+            optima = self.optima[chosen]
+            *gradient_noise, upload_noise = rng.standard_normal(
+                (LOCAL_STEPS + 1, *optima.shape), np.float32
+            )
             local = model
-            for step in range(LOCAL_STEPS):
-                gradient = CURVATURES * (local - optima) + GRADIENT_NOISE * noise[step]
-                local = local - given.learning_rate(round * LOCAL_STEPS + step) * gradient
+            for step, noise in enumerate(gradient_noise, start=round * LOCAL_STEPS):
+                gradient = CURVATURES * (local - optima) + GRADIENT_NOISE * noise
+                local = local - learning_rate(step) * gradient
             sigma = WEIGHT_NOISE
             if relative:
                 sigma = RELATIVE_NOISE * np.square(local - model).mean(axis=2, keepdims=True) ** 0.5
-            model = (local + sigma * noise[-1]).mean(axis=1, keepdims=True)
+            received = local + sigma * upload_noise  # Eq. 3
+            model = received.mean(axis=1, keepdims=True)  # Eq. 2, with data sets of one size
             squares[round] = np.square(model).sum() / runs
         return np.sqrt(squares)
 

@@ -8,6 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from celltide.core.arrays import Floats
+from celltide.papers.uplink.airtime import Airtime
+from celltide.papers.uplink.convergence import Convergence
+
 _NOISES = {
     "fixed": "Noise of fixed size on the weights (Eq. 3)",
     "relative": "Noise in proportion to the update",
@@ -30,6 +34,7 @@ def _panels(title: str, count: int, **shared: Any) -> tuple[Figure, list[Axes]]:
 
 
 def _plain_log(axes: Axes) -> None:
+    """A logarithmic y axis whose labels are plain numbers."""
     axes.set_yscale("log")
     low, high = axes.get_ylim()
     steps = (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 4, 6, 8)
@@ -38,7 +43,7 @@ def _plain_log(axes: Axes) -> None:
     axes.yaxis.set_minor_formatter(NullFormatter())
 
 
-def convergence(curves: dict[str, dict[int, np.ndarray]], target: float) -> Figure:
+def convergence(curves: dict[str, dict[int, Floats]], target: float) -> Figure:
     """Figure 1(a)."""
     figure, panels = _panels("Figure 1(a): convergence on a generated problem", 2, sharey=True)
     for axes, (noise, title) in zip(panels, _NOISES.items(), strict=True):
@@ -53,15 +58,17 @@ def convergence(curves: dict[str, dict[int, np.ndarray]], target: float) -> Figu
     return figure
 
 
-def rounds_needed(rows: list[dict[str, Any]], target: float, limit: int) -> Figure:
+def rounds_needed(rows: list[Convergence], target: float, limit: int) -> Figure:
     """Figure 1(b), and beside it what those rounds cost."""
     figure, (left, right) = _panels(
         f"Figure 1(b): reaching a distance of {target:g} on a generated problem", 2, sharex=True
     )
-    reached = [row for row in rows if row["rounds"] is not None]
-    never = [row["participants"] for row in rows if row["rounds"] is None]
-    for axes, key in ((left, "rounds"), (right, "total_latency_s")):
-        axes.plot([r["participants"] for r in reached], [r[key] for r in reached], "o-")
+    reached = [row for row in rows if row.rounds is not None]
+    never = [row.participants for row in rows if row.rounds is None]
+    participants = [row.participants for row in reached]
+    left.plot(participants, np.array([row.rounds for row in reached]), "o-")
+    right.plot(participants, np.array([row.total_latency_s for row in reached]), "o-")
+    for axes in (left, right):
         axes.plot(
             never,
             [0.97] * len(never),
@@ -77,17 +84,18 @@ def rounds_needed(rows: list[dict[str, Any]], target: float, limit: int) -> Figu
     return figure
 
 
-def airtime(rows: list[dict[str, Any]], title: str, along: str, label: str) -> Figure:
-    """Figure 2(a) or 2(b), with a panel for each channel."""
-    losses = sorted({row["extra_loss_db"] for row in rows})
+def airtime(rows: list[Airtime], title: str, along: str, label: str) -> Figure:
+    """Figure 2(a) or 2(b), with a panel for each channel. The x axis is the field `along`."""
+    losses = sorted({row.extra_loss_db for row in rows})
     figure, panels = _panels(title, len(losses))
     for axes, loss in zip(panels, losses, strict=True):
-        points = [row for row in rows if row["extra_loss_db"] == loss]
-        x = [row[along] for row in points]
+        points = [row for row in rows if row.extra_loss_db == loss]
+        x = [getattr(row, along) for row in points]
         for key, (name, colour, marker) in _LINES.items():
-            medians, means = ([row[f"{key}_{s}_s"] for row in points] for s in ("median", "mean"))
+            medians = [getattr(row, f"{key}_median_s") for row in points]
             axes.plot(x, medians, marker=marker, color=colour, label=f"{name}, median")
             if key != "bound":
+                means = [getattr(row, f"{key}_mean_s") for row in points]
                 axes.plot(x, means, ":", color=colour, label=f"{name}, mean")
         axes.set(title=f"Table I with {loss:g} dB more loss" if loss else "Table I")
         axes.set(xlabel=label, xticks=x, ylabel="Airtime of a round of 1 Mbit uploads (s)")

@@ -1,0 +1,2 @@
+"""The figures of "Resource Allocation for Compression-aided Federated Learning with High
+Distortion Rate"."""
