@@ -17,6 +17,7 @@ from celltide.data.generator import START, traffic
 from celltide.models.architecture import Params, Query
 from celltide.models.history import History
 from celltide.models.tide.examples import Examples, draw_leads, examples, loss
+from celltide.models.tide.features import InputNames
 from celltide.models.tide.network import random_weights, trunk
 
 PRIOR = Path(__file__).parent.parent / "src/celltide/models/tide/prior.safetensors"
@@ -86,7 +87,7 @@ def batch_of_cells(seed: int, index: int) -> Iterator[Examples]:
         ends = np.concatenate([ends, ends + rng.integers(1, 2 * per_day + 1, cells)])
         known = history.last_seen(rows, ends) >= 0
         leads = draw_leads(rng, history, int(known.sum()), LEADS)
-        yield examples(history, Query(rows[known], ends[known], leads))
+        yield examples(history, Query(rows[known], ends[known], leads), InputNames.of({}))
 
 
 def training_set(seed: int, batches: int) -> Examples:
@@ -100,8 +101,7 @@ def training_set(seed: int, batches: int) -> Examples:
 
 
 def train(data: Examples, steps: int, seed: int) -> Params:
-    widths = (array.shape[-1] for array in (data.origin, data.target, data.offsets))
-    params = random_weights(seed, *widths)
+    params = random_weights(seed, InputNames.of({}))
     rising = optax.warmup_constant_schedule(0, RATE, 200)
     falling = optax.linear_schedule(RATE, 0, steps - steps // 5)
     rate = optax.join_schedules([rising, falling], [steps // 5])

@@ -7,15 +7,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import logistic
 
+from celltide import CelltideError
 from celltide.data.generator import generate
 from celltide.models.architecture import Query
 from celltide.models.history import History
 from celltide.models.tide import split
 from celltide.models.tide.examples import examples
-from celltide.models.tide.features import inputs
+from celltide.models.tide.features import InputNames, outlook
 from celltide.models.tide.model import Tide, prior
 from celltide.models.tide.network import KNOTS, head, interpolation, pinball, trunk
 from celltide.models.tide.past import look_back
+
+NAMES = InputNames.of(prior())
+
+
+def test_weights_find_their_inputs_by_name_and_refuse_unknown_ones():
+    query = Query(np.arange(2), np.array([100, 200]), np.tile(np.arange(5), (2, 1)))
+    features = outlook(History.of(generate(2, 10)), query).features
+    reordered = InputNames.of(NAMES._replace(origin=NAMES.origin[::-1]).as_weights())
+    assert (features.inputs(reordered).origin[:, ::-1] == features.inputs(NAMES).origin).all()
+    with pytest.raises(CelltideError, match="'rainfall'; upgrade"):
+        features.inputs(NAMES._replace(context=["rainfall"]))
 
 
 def test_the_prior_keeps_within_its_size():
@@ -24,9 +36,8 @@ def test_the_prior_keeps_within_its_size():
 
 def test_numpy_and_jax_agree():
     history = History.of(generate(3, 20))
-    given = inputs(
-        history, Query(np.arange(3), np.array([1, 100, 480]), np.tile(np.arange(30), (3, 1)))
-    )
+    query = Query(np.arange(3), np.array([1, 100, 480]), np.tile(np.arange(30), (3, 1)))
+    given = outlook(history, query).features.inputs(NAMES)
     plain, compiled = (
         head(xp, prior(), trunk(xp, prior(), given.origin, given.target), given.offsets)
         for xp in (np, jnp)
@@ -59,7 +70,8 @@ def test_profiles_and_ranks_match_a_loop_over_timestamps(end, missing):
         if len(ages):
             seen, weights = values[(today - ages) * 24 + hour], 0.5 ** (ages / 10)
             plain, median = (
-                past.days.low + past.days.span * past.tables[n] for n in ("plain", "rank2")
+                past.days.low + past.days.span * profile
+                for profile in (past.usual_with_bursts, past.percentiles[50])
             )
             assert plain[0, hour] == pytest.approx(np.average(seen, weights=weights), rel=0.02)
             if ages.min() <= 28:
@@ -80,14 +92,14 @@ def test_training_and_validation_share_no_target(days):
     history = History.of(generate(1, days))
     positions = []
 
-    def spy(history, query):
+    def spy(history, query, names):
         positions.append(query.ends[:, None] + query.leads)
-        return examples(history, query)
+        return examples(history, query, names)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(split, "examples", spy)
-        trained = split.for_training(history, np.random.default_rng(0), 300, 24)
-        held = split.held_out(history, np.array([0]), 16)
+        trained = split.for_training(history, NAMES, np.random.default_rng(0), 300, 24)
+        held = split.held_out(history, NAMES, np.array([0]), 16)
     trained_on, held_back = (
         set(positions[0][trained.weight > 0]),
         set(positions[1][held.weight > 0]),

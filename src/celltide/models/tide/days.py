@@ -14,7 +14,7 @@ from celltide.models.glitches import tamed
 from celltide.models.history import History
 
 DAYS = 57  # eight weeks and the day in progress
-AGE = np.arange(DAYS - 1, -1, -1, dtype=np.float32)
+AGE = np.arange(DAYS - 1, -1, -1, dtype=np.float32)  # of each day, oldest first
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Days:
     load: Floats  # the grid, with 0 where missing
 
     def mean(self, values: Floats, weights: Floats, prior: Floats, strength: float) -> Floats:
-        """Of each slot over the days, as if `prior` had been seen with the weight `strength`."""
+        """Each slot's mean over the days, in which `prior` counts with the weight `strength`."""
         return (weights @ values + strength * prior) / (weights @ self.seen + strength)
 
     def of_weekdays(self, table: Floats) -> Floats:
-        """From a row for each weekday to a row for each day."""
+        """Lay a profile for each weekday out over the days."""
         return table[np.arange(len(table))[:, None], self.weekday]
 
 
@@ -45,46 +45,72 @@ def slots_per_day(history: History) -> int:
 
 
 def fading(half_life: float, length: int) -> Floats:
-    """Weights for a run of `length`, newest last."""
+    """`length` weights that end at 1, and halve with every `half_life` steps back."""
     return np.exp2(np.arange(1 - length, 1, dtype=np.float32) / np.float32(half_life))
 
 
 @cache
 def blur(slots: int, hours: float) -> Floats:
-    """The matrix that smooths a table around the clock."""
-    apart = (np.arange(slots)[:, None] - np.arange(slots) + slots / 2) % slots - slots / 2
+    """The matrix that smooths a daily profile around the clock, by a Gaussian of `hours`."""
+    ahead = np.arange(slots)[:, None] - np.arange(slots)
+    apart = (ahead + slots / 2) % slots - slots / 2  # the shorter way round
     kernel = np.exp(-0.5 * np.minimum((apart * 24 / slots / hours) ** 2, 40))
     return (kernel / kernel.sum(axis=0)).astype(np.float32)
 
 
 def _rescaled(window: Floats) -> tuple[Floats, Floats, Floats]:
-    """In float64, so that the data's unit leaves no trace in the float32 result."""
+    """Each row from 0 to 1, its lowest value and its span.
+
+    The work is in float64, so that the data's unit leaves no trace in the float32 result.
+    """
     low = np.fmin.reduce(window, axis=1, keepdims=True).astype(np.float64)
     span = np.fmax.reduce(window, axis=1, keepdims=True) - low
-    return ((window - low) / np.where(span > 0, span, 1)).astype(np.float32), low, span
+    rescaled = (window - low) / np.where(span > 0, span, 1)
+    return rescaled.astype(np.float32), low, span
 
 
-def _slot_means(raw: Floats, edges: Ints) -> Floats:
-    if len(edges) == raw.shape[1]:
-        return raw
-    seen = ~np.isnan(raw)
-    sums = np.add.reduceat(np.where(seen, raw, 0), edges, axis=1)
-    counts = np.add.reduceat(seen, edges, axis=1, dtype=np.float32)
+def slot_edges(history: History, slots: int) -> Ints:
+    """Where each of that many slots starts within a window of periods, and where the last ends."""
+    periods_in_slot = history.per_day / slots_per_day(history)
+    return np.round(np.arange(slots + 1) * periods_in_slot).astype(int)
+
+
+def slot_means(window: Floats, edges: Ints) -> Floats:
+    """The mean of the periods that were observed in each slot, or NaN."""
+    starts = edges[:-1]
+    if len(starts) == window.shape[1]:
+        return window
+    seen = ~np.isnan(window)
+    sums = np.add.reduceat(np.where(seen, window, 0), starts, axis=1)
+    counts = np.add.reduceat(seen, starts, axis=1, dtype=np.float32)
     return np.divide(sums, counts, out=np.full_like(sums, np.nan), where=counts > 0)
 
 
 def lay_out(history: History, cells: Ints, ends: Ints) -> Days:
     """Each cell before its `end`. The period just before it must have been observed."""
-    rows, slots = len(cells), slots_per_day(history)
-    width, total = history.per_day / slots, (DAYS - 1) * slots
-    edges = np.round(np.arange(total + 1) * width).astype(int)
-    raw, low, span = _rescaled(tamed(history.window(cells, ends, edges[-1]), history.per_day))
-    middle = history.days(ends - width / 2) + 1e-7
-    day, slot = np.floor(middle).astype(int), (middle % 1 * slots).astype(int) + 1
-    grid: Floats = np.full((rows, DAYS * slots), np.nan, np.float32)
-    for row, means, shift in zip(grid, _slot_means(raw, edges[:-1]), slot.tolist(), strict=True):
-        row[shift : shift + total] = means
-    grid = grid.reshape(rows, DAYS, slots)
-    weekday = history.weekday(day[:, None] - AGE.astype(int))
-    seen = (~np.isnan(grid)).astype(np.float32)
-    return Days(low, span, raw, slot, day, weekday, grid, seen, np.fmax(grid, 0))
+    slots = slots_per_day(history)
+    length = (DAYS - 1) * slots
+    edges = slot_edges(history, length)
+    window = tamed(history.window(cells, ends, edges[-1]), history.per_day)
+    raw, low, span = _rescaled(window)
+
+    # The middle of the last slot tells its day, and how many slots of that day have passed.
+    middle = history.days(ends - history.per_day / slots / 2) + 1e-7
+    day = np.floor(middle).astype(int)
+    slot = (middle % 1 * slots).astype(int) + 1
+
+    grid: Floats = np.full((len(cells), DAYS * slots), np.nan, np.float32)
+    for row, means, shift in zip(grid, slot_means(raw, edges), slot.tolist(), strict=True):
+        row[shift : shift + length] = means
+    grid = grid.reshape(len(cells), DAYS, slots)
+    return Days(
+        low=low,
+        span=span,
+        raw=raw,
+        slot=slot,
+        day=day,
+        weekday=history.weekday(day[:, None] - AGE.astype(int)),
+        grid=grid,
+        seen=(~np.isnan(grid)).astype(np.float32),
+        load=np.fmax(grid, 0),
+    )

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from celltide.core.arrays import Floats
+from celltide.core.arrays import Flags, Floats, Ints
 from celltide.models.architecture import Query
 from celltide.models.history import History
-from celltide.models.tide.features import inputs
+from celltide.models.tide.features import InputNames, Outlook, outlook
 from celltide.models.tide.network import head, pinball, trunk
 
 
@@ -21,30 +21,33 @@ class Examples(NamedTuple):
     weight: Floats
 
 
-def draw_leads(rng: np.random.Generator, history: History, rows: int, count: int) -> np.ndarray:
+def draw_leads(rng: np.random.Generator, history: History, rows: int, count: int) -> Ints:
     """Mostly within a day, with extra weight on the first hours, and some up to two weeks."""
-    per_day, share = history.per_day, rng.random((rows, count))
-    leads = np.choose(
-        rng.choice(4, (rows, count), p=[0.66, 0.2, 0.12, 0.02]),
-        [
-            share * per_day,
-            (per_day / 2 + 1) ** share - 1,
-            share * 7 * per_day,
-            share * 14 * per_day,
-        ],
-    )
+    share = rng.random((rows, count))
+    within_a_day = share * history.per_day
+    first_hours = (history.per_day / 2 + 1) ** share - 1
+    within_a_week = share * 7 * history.per_day
+    within_two_weeks = share * 14 * history.per_day
+    choice = rng.choice(4, (rows, count), p=[0.66, 0.2, 0.12, 0.02])
+    leads = np.choose(choice, [within_a_day, first_hours, within_a_week, within_two_weeks])
     return leads.astype(int)
 
 
-def examples(history: History, query: Query) -> Examples:
-    given = inputs(history, query)
+def scaled_truth(history: History, query: Query, ahead: Outlook) -> tuple[Floats, Flags]:
+    """What happened, as the network's output would state it, and where that is known."""
     positions = query.ends[:, None] + query.leads
     last = history.values.shape[1] - 1
     truth = history.values[query.cells[:, None], np.minimum(positions, last)]
-    known = (positions <= last) & ~np.isnan(truth) & (given.scale > 0)
-    truth = np.divide(truth - given.centre, given.scale, out=np.zeros(truth.shape), where=known)
-    truth = np.clip(truth, -100, 100).astype(np.float32)
-    return Examples(given.origin, given.target, given.offsets, truth, given.weight * known)
+    scale = ahead.data_scale
+    known = (positions <= last) & ~np.isnan(truth) & (scale > 0)
+    truth = np.divide(truth - ahead.data_centre, scale, out=np.zeros(truth.shape), where=known)
+    return np.clip(truth, -100, 100).astype(np.float32), known
+
+
+def examples(history: History, query: Query, names: InputNames) -> Examples:
+    ahead = outlook(history, query)
+    truth, known = scaled_truth(history, query, ahead)
+    return Examples(*ahead.features.inputs(names), truth, ahead.loss_weight * known)
 
 
 def losses(xp: Any, forecast: Any, batch: Examples) -> Any:

@@ -1,7 +1,7 @@
 """The default model as the federation sees it: training, validation, leaning back, forecasts."""
 
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any
 
@@ -11,8 +11,9 @@ from safetensors.numpy import load
 from celltide.core.arrays import Floats
 from celltide.models.architecture import Params, Query
 from celltide.models.history import History
+from celltide.models.tide.context import LONGEST_LEAD_DAYS
 from celltide.models.tide.examples import Examples, loss, losses
-from celltide.models.tide.features import LONGEST_LEAD_DAYS, Inputs, inputs
+from celltide.models.tide.features import InputNames, Inputs, outlook
 from celltide.models.tide.network import (
     adapted,
     blank_adapter,
@@ -64,10 +65,14 @@ class Tide:
     passes: int = 1
     proximal: float = 0.0
 
+    @cached_property
+    def _names(self) -> InputNames:
+        return InputNames.of(self.base)
+
     def initial(self, seed: int) -> Params:
         if self.base:
             return blank_adapter(self.base)
-        return random_weights(seed, *(len(prior()[n]) for n in ("origin", "target", "mix_bias")))
+        return random_weights(seed, self._names)
 
     def _knots(self, candidates: list[Params], given: Inputs | Examples) -> list[Floats]:
         def hidden(params: Params) -> Floats:
@@ -83,7 +88,7 @@ class Tide:
 
         size = max(size for size in SIZES if size <= len(history.values))
         steps, rows = STEPS * self.passes, ORIGINS * size
-        batch = for_training(history, rng, steps * rows, LEADS)
+        batch = for_training(history, self._names, rng, steps * rows, LEADS)
         if not batch.weight.any():
             return params
         if self.base:  # cells share their good and bad days, so a few days tell little
@@ -101,7 +106,7 @@ class Tide:
     def validate(self, candidates: list[Params], history: History) -> Floats:
         count = len(history.values)
         cells = np.unique(np.linspace(0, count - 1, 64).astype(int))
-        batch = held_out(history, cells, BLOCKS * max(4 // count, 1))
+        batch = held_out(history, self._names, cells, BLOCKS * max(4 // count, 1))
         if not batch.weight.any():
             return np.full(len(candidates), np.nan)
         total = [losses(np, knots, batch).sum() for knots in self._knots(candidates, batch)]
@@ -112,7 +117,7 @@ class Tide:
         count, origins = len(history.values), BLOCKS
         if not self.base or not any(array.any() for array in params.values()):
             return {"lean": np.zeros(count, np.float32)}
-        batch = held_out(history, np.arange(count), origins)
+        batch = held_out(history, self._names, np.arange(count), origins)
         start, trained = self._knots([self.initial(0), params], batch)
         before, between, after = (
             losses(np, knots, batch).reshape(count, -1).sum(axis=1)
@@ -133,7 +138,8 @@ class Tide:
         query: Query,
         quantiles: Floats,
     ) -> Floats:
-        given = inputs(history, query)
+        ahead = outlook(history, query)
+        given = ahead.features.inputs(self._names)
         if self.base:
             start, trained = self._knots([self.initial(0), params], given)
             lean = np.nan_to_num(kept["lean"][query.cells], nan=trust)[:, None, None]
@@ -148,4 +154,4 @@ class Tide:
             wider = np.sqrt(np.maximum(days / LONGEST_LEAD_DAYS, 1))[..., None]
             forecast = median + (forecast - median) * wider
         offsets = forecast @ interpolation(quantiles)
-        return given.centre[..., None] + given.scale[..., None] * offsets
+        return ahead.data_centre[..., None] + ahead.data_scale[..., None] * offsets

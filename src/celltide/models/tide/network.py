@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from celltide.models.architecture import Params
+from celltide.models.tide.features import InputNames
 
 KNOTS = np.array(
     [0.005, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.995],
@@ -19,8 +20,10 @@ _LADDER = (_knot > _gap).astype(np.float32) - (len(KNOTS) // 2 > _gap)
 _LADDER = (_LADDER * np.diff(_LOGITS)[:, None] * 0.6).astype(np.float32)
 
 
-def random_weights(seed: int, origin: int, target: int, offsets: int) -> Params:
-    """Untrained weights for inputs of these widths. They forecast the centre."""
+def random_weights(seed: int, names: InputNames) -> Params:
+    """Untrained weights for these inputs. They forecast the centre."""
+    origin, offsets = len(names.origin), len(names.offsets)
+    target = offsets + len(names.context)
     rng = np.random.default_rng(seed)
 
     def dense(rows: int, columns: int, gain: float) -> np.ndarray:

@@ -11,6 +11,7 @@ from celltide.core.arrays import Floats, Ints
 from celltide.models.architecture import Query
 from celltide.models.history import History, scattered
 from celltide.models.tide.examples import Examples, draw_leads, examples
+from celltide.models.tide.features import InputNames
 
 BLOCKS, EVERY = 4, 4
 LONGEST_SHARE = 0.125  # of the history, for one block
@@ -26,23 +27,27 @@ def _spans(history: History, cells: Ints) -> tuple[Ints, Ints, Floats]:
     return begin[each], end[each], block[each]
 
 
-def _part(history: History, query: Query, end: Ints, block: Floats, held: bool) -> Examples:
+def _part(
+    history: History, query: Query, names: InputNames, end: Ints, block: Floats, held: bool
+) -> Examples:
     blocks_back = ((end - 1 - query.ends)[:, None] - query.leads) // block[:, None]
     is_held = (blocks_back % EVERY == 0) & (blocks_back < BLOCKS * EVERY)
-    found = examples(history, query)
+    found = examples(history, query, names)
     return found._replace(weight=found.weight * (is_held == held))
 
 
-def for_training(history: History, rng: np.random.Generator, rows: int, leads: int) -> Examples:
+def for_training(
+    history: History, names: InputNames, rng: np.random.Generator, rows: int, leads: int
+) -> Examples:
     cells = rng.integers(len(history.values), size=rows)
     begin, end, block = _spans(history, cells)
     room = np.maximum(end - block - begin - 1, 0)
     ends = begin + 1 + (room * rng.random(rows) ** RECENCY).astype(int)
     query = Query(cells, ends, draw_leads(rng, history, rows, leads))
-    return _part(history, query, end, block, held=False)
+    return _part(history, query, names, end, block, held=False)
 
 
-def held_out(history: History, cells: Ints, origins: int) -> Examples:
+def held_out(history: History, names: InputNames, cells: Ints, origins: int) -> Examples:
     """Forecasts into the held-out blocks, from `origins` points of each cell."""
     turn, cells = np.tile(np.arange(origins), len(cells)), np.repeat(cells, origins)
     begin, end, block = _spans(history, cells)
@@ -51,4 +56,4 @@ def held_out(history: History, cells: Ints, origins: int) -> Examples:
     ends = np.maximum(end - np.ceil(turn % there * EVERY * block + ahead).astype(int), begin + 1)
     skipped = np.maximum(ahead - block, 0)[:, None]
     leads = skipped + (np.minimum(ahead, block)[:, None] * (np.arange(24) + 0.5) / 24)
-    return _part(history, Query(cells, ends, leads.astype(int)), end, block, held=True)
+    return _part(history, Query(cells, ends, leads.astype(int)), names, end, block, held=True)

@@ -4,66 +4,54 @@ import numpy as np
 
 from celltide.core.arrays import Floats, Ints
 from celltide.models.history import History
-from celltide.models.tide.days import blur, slots_per_day
-from celltide.models.tide.past import RECENT_DAYS, Past
+from celltide.models.tide.days import slots_per_day
+from celltide.models.tide.past import Past
 
 
 class Targets:
-    """Reads tables and runs at the times that are being forecast."""
+    """Where each (row, lead) lies in the day and the week.
+
+    A period shorter than a slot lies between two slots, and is read by interpolation.
+    """
 
     def __init__(self, history: History, past: Past, leads: Ints) -> None:
+        self.leads = leads
         self.slots = slots_per_day(history)
-        self.width = history.per_day / self.slots
+        self.periods_in_slot = history.per_day / self.slots
         self.rows = np.arange(len(leads))[:, None]
-        ahead = (leads + 0.5) / self.width - 0.5
-        self.ahead = np.floor(ahead + 1e-6).astype(int)
-        self.share = None if self.width == 1 else (ahead - self.ahead).astype(np.float32)
-        self.slot = past.days.slot[:, None] + self.ahead
-        self.days = [past.days.day[:, None] + (self.slot + i) // self.slots for i in (0, 1)]
-        self.in_table = [self.rows * self.slots + (self.slot + i) % self.slots for i in (0, 1)]
-        self.in_week = [
-            (self.rows * 7 + history.weekday(day)) * self.slots + (self.slot + i) % self.slots
-            for i, day in enumerate(self.days)
-        ]
+
+        ahead = (leads + 0.5) / self.periods_in_slot - 0.5
+        self._slots_ahead = np.floor(ahead + 1e-6).astype(int)
+        self._share_of_next = (ahead - self._slots_ahead).astype(np.float32)
+
+        # Places in the flattened profiles, of the slot before the target and the one after it.
+        self._in_day, self._in_week = [], []
+        for side in (0, 1):
+            since_midnight = past.days.slot[:, None] + self._slots_ahead + side
+            days_on, slot = np.divmod(since_midnight, self.slots)
+            weekday = history.weekday(past.days.day[:, None] + days_on)
+            self._in_day.append(self.rows * self.slots + slot)
+            self._in_week.append((self.rows * 7 + weekday) * self.slots + slot)
+
+    def profile(self, profile: Floats) -> Floats:
+        """A profile at the target's time of day, and on its weekday if it has one for each."""
+        return self._between(profile, self._in_day if profile.ndim == 2 else self._in_week)
+
+    def days_ago(self, recent: Floats, days: int) -> Floats:
+        """A recent series at the target's time of day: 1 is the last time that it was seen."""
+        return self._cycles_ago(recent, self.slots, days)
+
+    def weeks_ago(self, recent: Floats, weeks: int) -> Floats:
+        """A recent series at the target's time of the week."""
+        return self._cycles_ago(recent, 7 * self.slots, weeks)
+
+    def _cycles_ago(self, recent: Floats, cycle: int, count: int) -> Floats:
+        first = (self.rows + 1) * recent.shape[1] - count * cycle
+        sides = [first + (self._slots_ahead + side) % cycle for side in (0, 1)]
+        return self._between(recent, sides)
 
     def _between(self, values: Floats, sides: list[Ints]) -> Floats:
-        left = values.take(sides[0])
-        return left if self.share is None else left + (values.take(sides[1]) - left) * self.share
-
-    def table(self, table: Floats) -> Floats:
-        return self._between(table, self.in_table if table.ndim == 2 else self.in_week)
-
-    def earlier(self, run: Floats, days: int, times: int) -> Floats:
-        """The run at the target's time of day, the `times`-th latest multiple of `days` ago."""
-        cycle, length = days * self.slots, run.shape[1]
-        first = self.rows * length + length - times * cycle
-        return self._between(run, [first + (self.ahead + i) % cycle for i in (0, 1)])
-
-
-def within_slots(past: Past, at: Targets, leads: Ints) -> tuple[list[Floats], Floats, Floats]:
-    """What slot means hide: offsets from the latest periods and from a fixed pattern, the size of
-    the noise inside each slot, and how well that pattern repeats."""
-    rows, zero = len(leads), np.zeros((len(leads), 1), np.float32)
-    if at.width <= 1:
-        return [zero] * 3, zero, zero
-    per_slot, last = round(at.width), past.runs["load"][:, -1:]
-    slope = np.take_along_axis(
-        past.tables["usual"], (past.days.slot[:, None] + np.array([-2, 0])) % at.slots, 1
-    )
-    latest = []
-    for count in (1, max(per_slot // 2, 1)):
-        trend = (slope[:, 1:] - slope[:, :1]) / 4 * (1 - count / per_slot)
-        latest.append(np.nanmean(past.days.raw[:, -count:], axis=1, keepdims=True) - last - trend)
-    per_day = round(at.width * at.slots)
-    days = past.days.raw[:, -RECENT_DAYS * per_day :]
-    bend = np.zeros_like(days)
-    bend[:, 1:-1] = days[:, 1:-1] - (days[:, :-2] + days[:, 2:]) / 2
-    bend = bend.reshape(rows, RECENT_DAYS, per_day)
-    seen = ~np.isnan(bend)
-    bend = np.where(seen, bend, 0)
-    count = seen.sum(axis=1, dtype=np.float32) + 1
-    size, pattern = np.abs(bend).sum(axis=1) / count, bend.sum(axis=1) / count
-    odd, even = bend[:, ::2].sum(axis=1), bend[:, 1::2].sum(axis=1)
-    repeats = 2 * (odd * even).sum(axis=1) / ((odd**2 + even**2).sum(axis=1) + 1e-9)
-    size = (size @ blur(per_day, 1.0))[at.rows, leads % per_day]
-    return [*latest, pattern[at.rows, leads % per_day]], size, repeats[:, None]
+        before = values.take(sides[0])
+        if self.periods_in_slot == 1:
+            return before
+        return before + (values.take(sides[1]) - before) * self._share_of_next
