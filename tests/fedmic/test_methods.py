@@ -18,7 +18,7 @@ from celltide import CelltideError, Forecaster
 from celltide.data.generator import generate
 from celltide.data.locations import read_locations
 from celltide.models.history import History
-from celltide.models.lags import Window, examples, filled
+from celltide.models.lags import Window, examples, fill_gaps
 from celltide.models.lstm import training
 from celltide.models.lstm.gradient import gradient
 from celltide.models.windowed import Windowed
@@ -87,7 +87,7 @@ def test_gaps_are_filled_from_the_past_only(row):
     for at in range(len(row)):
         earlier = [value for value in row[at::-3] if value == value]
         expected.append(earlier[0] if earlier else expected[-1] if expected else 0)
-    assert filled(row[None], 3)[0].tolist() == expected
+    assert fill_gaps(row[None], 3)[0].tolist() == expected
 
 
 def test_naive_methods_repeat_what_they_should():

@@ -1,4 +1,4 @@
-"""Regressors that need no federation."""
+"""The regressors of Table 1 that need no federation: the naive forecasts, and SVR."""
 
 from dataclasses import dataclass
 
@@ -33,12 +33,13 @@ class SVR:
     def fit(self, params: Params, x: Floats, y: Floats, rng: np.random.Generator) -> Params:
         from sklearn import svm
 
-        gamma = 1 / (x.shape[1] * (float(x.astype(np.float64).var()) or 1))
-        found = svm.SVR(gamma=gamma).fit(x, y)
+        variance = float(x.astype(np.float64).var()) or 1
+        gamma = 1 / (x.shape[1] * variance)  # scikit-learn's "scale", which it does not expose
+        fitted = svm.SVR(gamma=gamma).fit(x, y)
         arrays = {
-            "support": found.support_vectors_,
-            "dual": found.dual_coef_[0],
-            "intercept": found.intercept_,
+            "support": fitted.support_vectors_,
+            "dual": fitted.dual_coef_[0],
+            "intercept": fitted.intercept_,
             "gamma": [gamma],
         }
         return {name: np.array(array, np.float32) for name, array in arrays.items()}
@@ -47,6 +48,7 @@ class SVR:
         if not params:
             return x[:, 0]
         support = params["support"].astype(np.float64)
-        squares = (x**2).sum(axis=1)[:, None] - 2 * x @ support.T + (support**2).sum(axis=1)
-        kernel = np.exp(-params["gamma"] * np.maximum(squares, 0))
+        squared_distances = (x**2).sum(axis=1)[:, None] - 2 * x @ support.T
+        squared_distances += (support**2).sum(axis=1)
+        kernel = np.exp(-params["gamma"] * np.maximum(squared_distances, 0))
         return kernel @ params["dual"] + params["intercept"]

@@ -22,14 +22,18 @@ def _descend(
     proximal: float,
     *fixed: Any,
 ) -> Any:
+    def with_pull_to_start(slope: jax.Array, weight: jax.Array, first: jax.Array) -> jax.Array:
+        return slope + proximal * (weight - first)
+
     def step(carry: tuple[Any, Any], batch: Any) -> tuple[tuple[Any, Any], None]:
         params, state = carry
         gradient = jax.grad(loss)(params, batch, *fixed)
-        gradient = jax.tree.map(lambda g, p, s: g + proximal * (p - s), gradient, params, start)
+        gradient = jax.tree.map(with_pull_to_start, gradient, params, start)
         change, state = optimiser.update(gradient, state, params)
         return (optax.apply_updates(params, change), state), None
 
-    return jax.lax.scan(step, (start, optimiser.init(start)), batches)[0][0]
+    (trained, _), _ = jax.lax.scan(step, (start, optimiser.init(start)), batches)
+    return trained
 
 
 def descend(
@@ -45,4 +49,6 @@ def descend(
     `proximal` is FedProx's μ, and `fixed` are further arguments of `loss`. The loop compiles once
     for each loss, optimiser and batch shape.
     """
-    return jax.device_get(_descend(loss, optimiser, params, batches, np.float32(proximal), *fixed))
+    with jax.enable_x64(False):  # whatever JAX_ENABLE_X64 says, so that every site agrees
+        trained = _descend(loss, optimiser, params, batches, np.float32(proximal), *fixed)
+    return jax.device_get(trained)
