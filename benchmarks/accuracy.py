@@ -15,8 +15,10 @@ import polars as pl
 from tasks import Task, real, row, tasks
 
 from celltide import Forecaster
-from celltide.forecasting.evaluation import DECILES, Forecasts, cell_scores, mean_of
-from celltide.forecasting.tables import window_ends
+from celltide.core.gaps import mean_of
+from celltide.forecasting.forecasts import DECILES, Forecasts
+from celltide.forecasting.request import window_ends
+from celltide.forecasting.scores import cell_scores
 
 # Other spans and horizons: file, most cells, hours kept, horizon, windows, step.
 FURTHER = {
@@ -108,7 +110,7 @@ def chronos_loss(task: Task, python: str) -> float:
         command = [python, Path(__file__).with_name("peers.py"), "chronos2", source, out]
         subprocess.run([*command, str(task.horizon), "24"], check=True, capture_output=True)
         values = pl.read_parquet(out).to_numpy().reshape(len(panel.ids), len(ends), task.horizon, 9)
-    return float(mean_of(cell_scores(panel, Forecasts(ends, DECILES, values), ())["sql"], 0))
+    return float(mean_of(cell_scores(panel, Forecasts(ends, DECILES, values), ()).sql, 0))
 
 
 def further(options: argparse.Namespace) -> None:

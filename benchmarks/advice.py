@@ -17,7 +17,7 @@ import polars as pl
 
 import celltide
 from celltide.data.generator import generate
-from celltide.forecasting.tables import window_ends
+from celltide.forecasting.request import window_ends
 
 MOST_WRONG, LEAST_FOUND = 0.02, 0.80  # the targets on jinan
 

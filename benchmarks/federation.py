@@ -22,13 +22,13 @@ import psutil
 
 import celltide
 from celltide.core.panel import Panel
+from celltide.core.progress import silent
 from celltide.data.generator import generate
 from celltide.federation.state import State
 from celltide.flare.admin import Session, run_to_end
 from celltide.flare.kits import ADMIN, load_kit
 from celltide.flare.local import parties, watcher
 from celltide.flare.options import Patience
-from celltide.forecasting.model import silent
 from celltide.settings import Settings
 
 SHORT = 2  # rounds

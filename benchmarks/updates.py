@@ -6,8 +6,8 @@ import numpy as np
 from tasks import real, row
 
 from celltide import Forecaster
+from celltide.core.progress import silent
 from celltide.forecasting.evaluation import evaluate_model
-from celltide.forecasting.model import silent
 
 WEEK, WEEKS = 168, 13
 
@@ -29,7 +29,7 @@ def replay(policy: str, seed: int) -> tuple[float, int, int]:
             uplink += forecaster.fit(panel.until(start)).summary["uplink_bytes"]
         ends = start + np.arange(0, WEEK - 23, 7)
         losses.append(
-            evaluate_model(forecaster.model, panel, ends, 24, {}, silent).scores["sql"].mean()
+            evaluate_model(forecaster.model, panel, ends, 24, {}, silent).scores.sql.mean()
         )
     return float(np.mean(losses)), uplink, adopted
 

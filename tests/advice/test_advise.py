@@ -15,7 +15,7 @@ from celltide.advice.result import TABLES
 from celltide.advice.rules import Rules
 from celltide.cli import app
 from celltide.data.generator import generate
-from celltide.forecasting.evaluation import Forecasts
+from celltide.forecasting.forecasts import Forecasts
 
 NIGHT = (at(21, 1), at(21, 6))
 

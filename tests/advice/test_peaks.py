@@ -11,7 +11,7 @@ from celltide.advice.limits import limits_at
 from celltide.advice.peaks import QUANTILES, busy_hours, chance_above, congestion, day_edges
 from celltide.advice.rules import Rules
 from celltide.core.grid import HOUR, Grid
-from celltide.forecasting.evaluation import Forecasts
+from celltide.forecasting.forecasts import Forecasts
 
 LEVELS = np.array(QUANTILES)
 

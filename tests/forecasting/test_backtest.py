@@ -50,7 +50,7 @@ def test_a_window_is_the_forecast_from_its_cutoff():
 
 
 def test_too_many_windows_are_refused():
-    with pytest.raises(CelltideError, match=r"--windows 9.*has 72"):
+    with pytest.raises(CelltideError, match=r"`windows=9`.*has 72"):
         Forecaster().cross_validation(generate(2, 3), windows=9)
 
 

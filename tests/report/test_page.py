@@ -13,7 +13,7 @@ from report.browser import Browser
 from celltide import Forecaster, advise, evaluate, write_report
 from celltide.core.grid import DAY
 from celltide.data.generator import generate
-from celltide.forecasting.evaluation import FAN, Forecasts
+from celltide.forecasting.forecasts import FAN, Forecasts
 from celltide.report import fans
 from celltide.report.series import shapes
 
@@ -158,7 +158,7 @@ def test_ten_thousand_cells_fit_in_five_megabytes(browser, tmp_path):
         one.model,
         Forecasts(one.forecasts.ends, np.array(FAN), one.forecasts.values.repeat(count, axis=0)),
         one.accuracy,
-        {key: rows.repeat(count, axis=0) for key, rows in one.scores.items()},
+        one.scores.take(np.arange(len(one.scores.sql)).repeat(count)),
         one.columns,
     )
     browser.open(path := write_report(many, tmp_path))

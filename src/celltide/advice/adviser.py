@@ -20,10 +20,12 @@ from celltide.core.errors import CelltideError
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
 from celltide.core.spans import format_span, periods_in
-from celltide.forecasting import tables
-from celltide.forecasting.evaluation import BANDS, FAN, Forecasts, evaluate_model
+from celltide.forecasting.evaluation import evaluate_model
 from celltide.forecasting.forecaster import Forecaster
+from celltide.forecasting.forecasts import FAN, Forecasts
 from celltide.forecasting.model import Model
+from celltide.forecasting.request import check_request, quantile_columns, window_ends
+from celltide.forecasting.scores import BANDS
 from celltide.io.options import ReadOptions
 
 WINDOWS = 7
@@ -40,8 +42,8 @@ def _past_ends(panel: Panel, horizon: int, windows: int | None, step: int | str 
         windows = min(max(int(panel.periods * LARGEST_PAST - length) // apart + 1, 0), WINDOWS)
     if windows == 0:
         return np.zeros(0, int)
-    tables.check_request(panel, horizon, (50, 80), windows)
-    return tables.window_ends(panel, length, windows, step)
+    check_request(panel, horizon, (50, 80), windows)
+    return window_ends(panel, length, windows, step)
 
 
 def _saw_nothing_from(model: Model, panel: Panel, end: int) -> bool:
@@ -84,7 +86,7 @@ def advise(
     if given:
         given.check_period(panel)
     quantiles = np.round([*peaks.QUANTILES, 1 - rules.risk], 12)
-    periods, _ = tables.check_request(panel, horizon, BANDS)
+    periods, _ = check_request(panel, horizon, BANDS)
     ends, shortest = _past_ends(panel, periods, windows, step), rules.shortest(grid.period)
     table = Cells.blank(len(panel.ids))
     if cells is not None:
@@ -100,7 +102,7 @@ def advise(
                     "The model has seen the backtested days, so the backtest is of one with the "
                     "same settings, trained up to the first cutoff"
                 )
-        columns = tables.quantile_columns([80, round(abs(100 - 200 * rules.risk), 10) or 80])
+        columns = quantile_columns([80, round(abs(100 - 200 * rules.risk), 10) or 80])
         evaluation = evaluate_model(earlier, panel, ends, periods, columns, progress)
         evaluation = replace(evaluation, source=data)
         record = track_record(panel, evaluation.forecasts, table, rules)

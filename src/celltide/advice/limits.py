@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from celltide.advice.cells import NO_COVER, Cells
 from celltide.advice.rules import Rules
 from celltide.core.arrays import Floats, Ints
+from celltide.core.gaps import quantile_of
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
 from celltide.io.summary import stale_cells
@@ -39,13 +40,6 @@ def _filled(given: Floats, default: float | None) -> Floats:
     return given if default is None else np.where(np.isnan(given), default, given)
 
 
-def _percentile(values: Floats, counts: Ints, share: float) -> Floats:
-    """Of each row's `counts` values, linear between neighbours, and NaN if it has none."""
-    ordered, at = np.sort(values, axis=1), np.maximum(counts - 1, 0) * share
-    low, high = (ordered[np.arange(len(at)), f(at).astype(int)] for f in (np.floor, np.ceil))
-    return low + (high - low) * (at % 1)
-
-
 def limits_at(panel: Panel, end: int, cells: Cells, rules: Rules) -> Limits:
     """From data before position `end` only. A kind of threshold is assumed only if no cell has one,
     since a blank among given ones is more likely meant than forgotten."""
@@ -57,7 +51,7 @@ def limits_at(panel: Panel, end: int, cells: Cells, rules: Rules) -> Limits:
     capacity, assumed = _filled(cells.capacity, rules.capacity), []
     if np.isnan(sleep_below).all():
         assumed.append("sleep_below")
-        sleep_below = rules.sleep_share * _percentile(recent, counts, 0.95)
+        sleep_below = rules.sleep_share * quantile_of(recent, 0.95)
         sleep_below[(recent < 0).any(axis=1)] = np.nan  # a share of a z-score means nothing
         if (cells.cover != NO_COVER).any():
             sleep_below[cells.cover == NO_COVER] = np.nan

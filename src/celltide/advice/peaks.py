@@ -10,7 +10,7 @@ from celltide.advice.limits import Limits
 from celltide.core.arrays import Floats, Ints
 from celltide.core.grid import DAY, HOUR, Grid
 from celltide.core.panel import Panel
-from celltide.forecasting.evaluation import DECILES, Forecasts
+from celltide.forecasting.forecasts import DECILES, Forecasts
 
 QUANTILES = (0.01, 0.05, *DECILES.tolist(), 0.95, 0.99)  # chances are read off these
 

@@ -12,7 +12,8 @@ from celltide.advice.rules import Rules
 from celltide.advice.sleep import allowed_periods, overloaded, plan_sleep
 from celltide.core.grid import HOUR
 from celltide.core.panel import Panel
-from celltide.forecasting.evaluation import Forecasts, naive_forecasts
+from celltide.forecasting.forecasts import Forecasts
+from celltide.forecasting.naive import naive_forecasts
 
 ADVISERS = ("celltide", "same as yesterday")
 HOURS = (

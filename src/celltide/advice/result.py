@@ -19,8 +19,10 @@ from celltide.core.grid import HOUR
 from celltide.core.panel import Panel
 from celltide.core.spans import format_span
 from celltide.core.wording import counted, listed
-from celltide.forecasting.evaluation import Evaluation, Forecasts, accuracy_lines
+from celltide.forecasting.evaluation import Evaluation
+from celltide.forecasting.forecasts import Forecasts
 from celltide.forecasting.model import Model
+from celltide.forecasting.scores import accuracy_lines
 from celltide.io.formats.frames import like
 from celltide.io.writing import check_output, write_table
 

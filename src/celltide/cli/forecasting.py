@@ -15,8 +15,8 @@ from celltide.io.options import ReadOptions
 from celltide.settings import Faults, Settings
 
 if TYPE_CHECKING:
+    from celltide.core.progress import Progress
     from celltide.forecasting.forecaster import Forecaster
-    from celltide.forecasting.model import Progress
 
 Out = Annotated[
     Path, typer.Option(help="The .csv, .parquet or .jsonl file to write, or - for CSV on stdout.")
@@ -68,7 +68,7 @@ def forecast(
     level: Level = None,
 ) -> Outcome:
     """Forecast every cell from the end of the data."""
-    from celltide.forecasting.tables import check_request
+    from celltide.forecasting.request import check_request
     from celltide.io.writing import check_output, write_table
 
     check_output(out, [*files, *given.paths()])
@@ -99,7 +99,8 @@ def backtest(
     ] = None,
 ) -> Outcome:
     """Train once, up to the first cutoff, forecast what is already known, and score it."""
-    from celltide.forecasting.evaluation import accuracy_lines, evaluate
+    from celltide.forecasting.evaluation import evaluate
+    from celltide.forecasting.scores import accuracy_lines
     from celltide.io.writing import check_output, write_table
 
     check_output(out, [*files, *given.paths()])
@@ -114,8 +115,8 @@ def backtest(
             panel, forecaster, windows=windows, step=step, horizon=horizon, level=level
         )
         page = render(result, title_of(files)) if report else ""
-        write_table(result.table, out)
-    done = outcome(panel, forecaster.summary, out, windows=windows, accuracy=result.accuracy)
+        write_table(result.tables(), out)
+    done = outcome(panel, result.model.summary(), out, windows=windows, accuracy=result.accuracy)
     lines = [*done.lines[:-1], *accuracy_lines(result.accuracy), done.lines[-1]]
     if not report:
         return Outcome(done.facts, lines)

@@ -17,6 +17,7 @@ from nvflare.fuel.hci.client.api import AdminAPI
 from nvflare.fuel.hci.client.api_status import APIStatus
 
 from celltide.core.errors import CelltideError
+from celltide.core.progress import Progress, silent
 from celltide.core.wording import listed
 from celltide.federation.state import State
 from celltide.federation.store import load_checkpoint
@@ -25,7 +26,7 @@ from celltide.flare.kits import ADMIN, COORDINATOR, Kit, check_sites, load_kit, 
 from celltide.flare.options import Patience
 from celltide.flare.terms import Note, federated, say, terms_of
 from celltide.forecasting.folder import CHECKPOINT, check_free, save_model
-from celltide.forecasting.model import Model, Progress, final_weights, silent
+from celltide.forecasting.model import Model, final_weights
 from celltide.settings import Settings
 
 POLL = 0.25  # seconds

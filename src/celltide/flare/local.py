@@ -12,13 +12,14 @@ from pathlib import Path
 from celltide.core.errors import CelltideError
 from celltide.core.options import flag
 from celltide.core.panel import Panel
+from celltide.core.progress import Progress, silent
 from celltide.federation.store import load_checkpoint
 from celltide.flare.admin import Session, attendance, run_to_end
 from celltide.flare.kits import ADMIN, COORDINATOR, identity, load_kit, provision
 from celltide.flare.options import Patience
 from celltide.flare.terms import Note, federated
 from celltide.forecasting.folder import CHECKPOINT, check_free, save_model
-from celltide.forecasting.model import Model, Progress, silent
+from celltide.forecasting.model import Model
 from celltide.forecasting.training import fingerprint
 from celltide.io.options import ReadOptions
 from celltide.settings import Settings

@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
+import polars as pl
 
 from celltide.core.calendar import check_country
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
+from celltide.core.progress import Progress, silent
 from celltide.data.reading import read, read_as
 from celltide.federation.aggregation import Aggregator
 from celltide.federation.clustering import Clusterer
@@ -17,9 +18,10 @@ from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.methods import method_of
 from celltide.federation.state import begin, go_on
 from celltide.forecasting import folder as folders
-from celltide.forecasting import tables
-from celltide.forecasting.model import Model, Progress, last_period, silent
-from celltide.forecasting.tables import Levels
+from celltide.forecasting.keywords import checked_keywords
+from celltide.forecasting.model import Model, last_period
+from celltide.forecasting.request import Levels, Span, request_for
+from celltide.forecasting.tables import forecast_tables
 from celltide.forecasting.training import fingerprint, train
 from celltide.io.formats.frames import like
 from celltide.models.architecture import Architecture
@@ -101,6 +103,7 @@ class Forecaster:
         sites = local_sites(self.method, panel, self.locations)
         return LocalRunner(self.method, sites, self.faults, self.radio)
 
+    @checked_keywords
     def fit(
         self,
         data: Any,
@@ -118,12 +121,14 @@ class Forecaster:
         self.method, self._seen = runner.method, (panel, data)
         return self
 
+    @checked_keywords
     def predict(
         self,
         data: Any = None,
         *,
-        horizon: int | str | None = None,
+        horizon: Span = None,
         level: Levels = None,
+        mean: bool = False,
         **reading: Any,
     ) -> Any:
         """Forecast from the end of `data`, or of the data last trained on. One day by default."""
@@ -131,33 +136,35 @@ class Forecaster:
         if data is not None:
             panel = self.read(data, **reading)
         elif self._seen:
-            panel, data = self._seen
+            panel, data = self.read(self._seen[0], **reading), self._seen[1]
         else:
             raise CelltideError("a saved model holds no traffic: pass recent data to predict")
-        periods, columns = tables.check_request(panel, horizon, level)
-        ends = np.array([panel.periods])
-        return like(
-            tables.forecast_table(model, panel, ends, periods, columns, self.progress), data
-        )
+        request = request_for(panel, horizon=horizon, level=level, mean=mean)
+        return like(pl.concat(forecast_tables(model, panel, request, self.progress)), data)
 
+    @checked_keywords
     def cross_validation(
         self,
         data: Any,
         *,
         windows: int = 1,
-        step: int | str | None = None,
-        horizon: int | str | None = None,
+        step: Span = None,
+        horizon: Span = None,
         level: Levels = None,
+        mean: bool = False,
         **reading: Any,
     ) -> Any:
         """Train once, up to the first cutoff, and forecast from each. `y` is null in a gap."""
         panel = read(data, **reading)
-        request = tables.backtest_request(panel, horizon, level, windows, step)
+        request = request_for(
+            panel, windows=windows, step=step, horizon=horizon, level=level, mean=mean
+        )
         self.fit(panel.until(int(request.ends[0])))
         self._seen = panel, data
-        table = tables.forecast_table(self.model, panel, *request, self.progress)
+        table = pl.concat(forecast_tables(self.model, panel, request, self.progress))
         return like(table, data)
 
+    @checked_keywords
     def update(self, data: Any, *, rounds: int | None = None, **reading: Any) -> dict[str, Any]:
         """Train a few more rounds on the latest data, and keep the result unless it is worse.
 

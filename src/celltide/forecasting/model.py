@@ -1,6 +1,6 @@
 """What training leaves behind, and forecasts from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,38 +10,18 @@ import polars as pl
 from celltide.core.arrays import Floats, Ints
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
+from celltide.core.progress import Progress, silent
 from celltide.core.spans import format_span
-from celltide.core.threads import parallel_map
 from celltide.federation.coordinator import broadcast, model_rows
 from celltide.federation.methods import Method
 from celltide.federation.site import SiteState, received
 from celltide.federation.state import State
-from celltide.models.architecture import Params, Query
-from celltide.models.history import History, windows_on_clock
-
-Progress = Callable[[str, int, int], None]
+from celltide.forecasting.inputs import history_for
+from celltide.forecasting.prediction import Predictor, in_batches
+from celltide.models.architecture import Architecture, Params
+from celltide.settings import Settings
 
 CALIBRATION_CELLS = 64  # in one piece of work
-FORECAST_ROWS = 3072  # of (cell, origin, lead) in one piece of work, which then fits the cache
-
-
-def silent(label: str, done: int, total: int) -> None:
-    """Show no progress."""
-
-
-def _in_pieces(
-    label: str, groups: Ints, size: int, work: Callable[[int, Ints], None], progress: Progress
-) -> None:
-    """Call `work(group, rows)` on all cores, with at most `size` rows of one group at a time."""
-    order = np.argsort(groups, kind="stable")
-    whole = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
-    pieces = [rows[i : i + size] for rows in whole for i in range(0, len(rows), size)]
-
-    def step(index: int) -> None:
-        work(int(groups[pieces[index][0]]), pieces[index])
-        progress(label, index + 1, len(pieces))
-
-    parallel_map(step, range(len(pieces)))
 
 
 def _places(wanted: pl.Series, known: pl.Series) -> Ints:
@@ -97,7 +77,7 @@ class Model:
                 by_site[place] = len(members)
                 members.append(own)
         member = by_site[_places(panel.sites, pl.Series(state.sites, dtype=pl.String))]
-        history, kept = history_for(method, panel), dict[str, Floats]()
+        history, kept = history_for(method.settings, panel), dict[str, Floats]()
 
         def calibrate(group: int, cells: Ints) -> None:
             found = method.architecture.calibrate(members[group], history.take(cells), state.trust)
@@ -106,7 +86,7 @@ class Model:
                     kept.setdefault(name, np.zeros((len(member), *rows.shape[1:]), rows.dtype))
                 kept[name][cells] = rows
 
-        _in_pieces("Calibrating", member, CALIBRATION_CELLS, calibrate, progress)
+        in_batches("Calibrating", member, CALIBRATION_CELLS, calibrate, progress)
         cells, until = panel.ids.cast(pl.String), last_period(panel)
         return cls(method, state, members, cells, member, kept, "", until, panel.notes.meaning)
 
@@ -123,35 +103,37 @@ class Model:
     ) -> tuple[Ints, Ints, Floats]:
         """For each cell and each of `ends` that it has a value before: the cell, the end, and the
         ascending `quantiles` of the `horizon` positions from that end on."""
+        predictor = Predictor.of(self, panel, ends, horizon)
+        values = predictor.quantiles(np.arange(len(panel.ids)), quantiles, progress)
+        rows, windows = np.nonzero(~np.isnan(values[:, :, 0, 0]))
+        return rows, ends[windows], values[rows, windows]
+
+    @property
+    def settings(self) -> Settings:
+        return self.method.settings
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.method.architecture
+
+    @property
+    def trust(self) -> float:
+        return self.state.trust
+
+    def ready_for(self, panel: Panel, end: int) -> "Model":
+        """Check that the model fits `panel`. One that knows no cell calibrates before `end`."""
         self.check_period(panel)
-        if not len(self.cells):  # fetched from a coordinator: calibrate here, as a site would have
-            own = self.adopt(self.method, self.state, panel.until(int(ends.min())), {}, progress)
-            return own.forecast(panel, ends, horizon, quantiles, progress)
-        history = history_for(self.method, panel)
+        if len(self.cells):
+            return self
+        return self.adopt(self.method, self.state, panel.until(end), {})
+
+    def state_of(self, panel: Panel) -> tuple[Ints, dict[str, Floats]]:
+        """`member` and `kept` for each series of `panel`. A new one has the global weights."""
         known = _places(panel.ids, self.cells)
-        member = np.where(known < 0, 0, self.member[known])
         kept = {name: rows[known] for name, rows in self.kept.items()}
         for rows in kept.values():
             rows[known < 0] = np.nan
-
-        clock_ends, targets = windows_on_clock(panel.grid, ends, horizon)
-        leads = np.maximum(targets - clock_ends[:, None], 0)
-        begins, negative = _first(panel.values == panel.values), _first(panel.values < 0)
-        cells, window = np.nonzero(begins[:, None] < ends)
-        out = np.empty((len(cells), horizon, len(quantiles)), panel.values.dtype)
-
-        def work(group: int, rows: Ints) -> None:
-            query = Query(cells[rows], clock_ends[window[rows]], leads[window[rows]])
-            forecast = self.method.architecture.forecast(
-                self.members[group], history, kept, self.state.trust, query, quantiles
-            )
-            floor = np.where(negative[query.cells] < ends[window[rows]], -np.inf, 0)
-            forecast = np.maximum(forecast, floor[:, None, None])
-            out[rows] = np.maximum.accumulate(forecast, axis=2)
-
-        size = max(FORECAST_ROWS // max(horizon, round(history.per_day)), 1)
-        _in_pieces("Forecasting", member[cells], min(size, 128), work, progress)
-        return cells, ends[window], out
+        return np.where(known < 0, 0, self.member[known]), kept
 
     def summary(self) -> dict[str, Any]:
         """The last run in figures, ready for JSON."""
@@ -178,13 +160,3 @@ class Model:
 
 def last_period(panel: Panel) -> str:
     return panel.grid.times([panel.periods - 1])[0].isoformat(" ")
-
-
-def history_for(method: Method, panel: Panel) -> History:
-    return History.of(panel).with_holidays(method.settings.country, method.settings.holidays)
-
-
-def _first(flags: np.ndarray) -> Ints:
-    """The first true column of each row, or the number of columns."""
-    first = flags.argmax(axis=1)
-    return np.where(flags[np.arange(len(flags)), first], first, flags.shape[1])

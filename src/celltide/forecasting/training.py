@@ -11,11 +11,12 @@ import numpy as np
 from celltide.core.errors import CelltideError
 from celltide.core.options import flag
 from celltide.core.panel import Panel
+from celltide.core.progress import Progress
 from celltide.federation import store
 from celltide.federation.local import LocalRunner
 from celltide.federation.rounds import NoQuorumError
 from celltide.federation.state import State
-from celltide.forecasting.model import Model, Progress
+from celltide.forecasting.model import Model
 
 CHECKPOINT_SHARE = 0.05  # of the time, at most, goes to writing checkpoints
 

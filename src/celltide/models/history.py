@@ -32,26 +32,35 @@ def scattered(turns: Ints) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """`values[cell, position]`, NaN where missing. Every day has the same number of periods."""
+    """`values[cell, position]`, NaN where missing. Every day has the same number of periods.
+
+    With several counters a row is one counter of one cell, and `counter` has each row's place in
+    the panel's counters. Rows then run through all cells, counter by counter. Some may be empty.
+    """
 
     values: Floats
     start: datetime
     period: timedelta
     calendar: Calendar = field(default_factory=Calendar)
+    counter: Ints | None = None
 
     @classmethod
     def of(cls, panel: Panel) -> "History":
         """An hour that the clocks skip is a gap. Of one that they repeat, the first pass counts."""
-        values, grid = panel.values, panel.grid
+        given, grid, counter = panel.values, panel.grid, None
+        if len(panel.counters) > 1:
+            given = np.concatenate([each.values for each in panel.counters])
+            counter = np.repeat(np.arange(len(panel.counters)), len(panel.ids))
+        values = given
         clock = clock_of(grid, np.arange(panel.periods))
         if not np.array_equal(clock, np.arange(panel.periods)):
             values = np.full((len(values), clock.max() + 1), np.nan, values.dtype)
             once, first = np.unique(clock, return_index=True)
-            values[:, once] = panel.values[:, first]
+            values[:, once] = given[:, first]
             # A cell may begin in the second pass, and must not be left without a value.
-            cells, begins = np.arange(len(values)), np.isnan(panel.values).argmin(axis=1)
-            values[cells, clock[begins]] = panel.values[cells, begins]
-        return cls(values, grid.start.replace(tzinfo=None), grid.period)
+            cells, begins = np.arange(len(values)), np.isnan(given).argmin(axis=1)
+            values[cells, clock[begins]] = given[cells, begins]
+        return cls(values, grid.start.replace(tzinfo=None), grid.period, counter=counter)
 
     def with_holidays(self, country: str | None, dates: tuple[str, ...]) -> "History":
         end = self.start + self.values.shape[1] * self.period
@@ -63,7 +72,8 @@ class History:
         return DAY / self.period
 
     def take(self, cells: Ints | slice) -> "History":
-        return replace(self, values=self.values[cells])
+        counter = None if self.counter is None else self.counter[cells]
+        return replace(self, values=self.values[cells], counter=counter)
 
     def trimmed(self) -> "History":
         """From the first value to the last, as a site would read it from its own files."""

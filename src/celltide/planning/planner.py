@@ -14,7 +14,7 @@ from celltide.core.options import flag
 from celltide.core.wording import counted
 from celltide.data.reading import read
 from celltide.forecasting.forecaster import Forecaster
-from celltide.forecasting.tables import horizon_in
+from celltide.forecasting.request import horizon_in
 from celltide.planning.search import (
     MOST_PILOTS,
     Choice,

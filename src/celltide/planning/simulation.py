@@ -8,15 +8,16 @@ import numpy as np
 from celltide.core.arrays import Floats, Ints
 from celltide.core.calendar import check_country
 from celltide.core.errors import CelltideError
+from celltide.core.gaps import mean_of
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
 from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.messages import Stage
 from celltide.federation.methods import Method, Site
 from celltide.federation.state import State, begin
-from celltide.forecasting.evaluation import daily_change, mean_of
 from celltide.forecasting.forecaster import Forecaster
 from celltide.forecasting.model import Model, final_weights
+from celltide.forecasting.scores import daily_change
 from celltide.models.history import scattered
 from celltide.planning.search import Choice, Point
 from celltide.radio import Scenario

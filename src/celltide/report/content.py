@@ -23,8 +23,8 @@ def _numbers(result: Advice | Evaluation, evaluation: Evaluation | None) -> dict
     clusters = series.cell_clusters(result.panel, result.model)
     numbers = {"cluster": np.where(clusters < 0, np.nan, clusters)}
     if evaluation:
-        numbers["mase"] = evaluation.scores["mase", "celltide"]
-        numbers["naive"] = evaluation.scores["mase", "seasonal_naive"]
+        numbers["mase"] = evaluation.scores.mase["celltide"]
+        numbers["naive"] = evaluation.scores.mase["seasonal_naive"]
     if isinstance(result, Advice):
         numbers["chance"] = np.full(len(clusters), np.nan)
         numbers["chance"][_rows(result, result.congested)] = result.congested[

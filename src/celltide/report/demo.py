@@ -8,9 +8,9 @@ import polars as pl
 from celltide.advice.adviser import advise
 from celltide.advice.result import Advice, check_folder
 from celltide.core.panel import Panel
+from celltide.core.progress import Progress, silent
 from celltide.data.generator import generate
 from celltide.forecasting.forecaster import Forecaster
-from celltide.forecasting.model import Progress, silent
 from celltide.io.writing import write_table
 from celltide.radio import Scenario
 from celltide.report.page import REPORT, write_report

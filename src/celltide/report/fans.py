@@ -14,9 +14,10 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from celltide.advice.limits import Flags
 from celltide.core.arrays import Floats, Ints
+from celltide.core.gaps import mean_of
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
-from celltide.forecasting.evaluation import FAN, Forecasts, mean_of
+from celltide.forecasting.forecasts import FAN, Forecasts
 
 BUDGET = 4_500_000  # bytes of the page
 LONGEST_NAME = 200

@@ -18,7 +18,8 @@ from celltide.core.files import replacing
 from celltide.core.grid import HOUR
 from celltide.core.spans import format_span
 from celltide.core.wording import counted
-from celltide.forecasting.evaluation import FORECASTERS, Evaluation
+from celltide.forecasting.evaluation import Evaluation
+from celltide.forecasting.scores import FORECASTERS
 from celltide.io.writing import check_place
 from celltide.report.content import content
 from celltide.report.fans import LONGEST_NAME

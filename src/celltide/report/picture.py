@@ -6,7 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from celltide.core.files import replacing
-from celltide.forecasting.evaluation import FAN, Evaluation, naive_forecasts
+from celltide.forecasting.evaluation import Evaluation
+from celltide.forecasting.forecasts import FAN
+from celltide.forecasting.naive import naive_forecasts
 
 INK, OURS, RIVAL = "#17202b", "#08798a", "#d49a1a"
 
@@ -24,7 +26,7 @@ def write_picture(evaluation: Evaluation, path: Path, title: str, cells: int = 3
         axes.plot(x, median, color=OURS, lw=1.6, label="celltide", zorder=3)
         axes.fill_between(x, low, high, color=OURS, alpha=0.2, lw=0, label="80% band")
         axes.plot(x, naive[cell].ravel(), color=RIVAL, lw=1, ls="--", label="seasonal naive")
-        ours, theirs = (evaluation.scores["mase", k][cell] for k in ("celltide", "seasonal_naive"))
+        ours, theirs = (evaluation.scores.mase[k][cell] for k in ("celltide", "seasonal_naive"))
         heading = f"{panel.ids[cell]}: MASE {ours:.2f}, seasonal naive {theirs:.2f}"
         axes.set_title(heading, loc="left", fontsize=10, parse_math=False)
         axes.set_xticks(forecasts.ends, days.to_list())

@@ -6,9 +6,9 @@ import numpy as np
 
 from celltide.advice.result import Advice
 from celltide.core.arrays import Floats, Ints
+from celltide.core.gaps import mean_of
 from celltide.core.grid import DAY, Grid
 from celltide.core.panel import Panel
-from celltide.forecasting.evaluation import mean_of
 from celltide.forecasting.model import Model
 from celltide.models.history import History
 from celltide.report.fans import binned

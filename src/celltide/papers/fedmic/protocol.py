@@ -13,13 +13,14 @@ from celltide.core.arrays import Floats, Ints
 from celltide.core.errors import CelltideError
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
+from celltide.core.progress import Progress, silent
 from celltide.core.spans import periods_in
 from celltide.data.reading import read
 from celltide.data.telecom_italia import is_activity_file, read_activity
 from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.methods import method_of
 from celltide.federation.state import State, begin
-from celltide.forecasting.model import Model, Progress, silent
+from celltide.forecasting.model import Model
 from celltide.forecasting.training import train
 from celltide.models.architecture import Vector
 from celltide.models.lags import scaler

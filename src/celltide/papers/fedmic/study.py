@@ -14,9 +14,9 @@ from safetensors.numpy import load as load_arrays
 
 from celltide.core.errors import CelltideError
 from celltide.core.files import replacing
+from celltide.core.progress import Progress, silent
 from celltide.data.locations import check_locations
 from celltide.federation import store
-from celltide.forecasting.model import Progress, silent
 from celltide.forecasting.training import fingerprint
 from celltide.io.writing import check_place, write_table
 from celltide.papers.fedmic import figures, tables

@@ -10,8 +10,10 @@ from utilsforecast.losses import coverage, mase, scaled_mqloss
 
 from celltide import Forecaster, evaluate
 from celltide.data.generator import generate
-from celltide.forecasting import evaluation
-from celltide.forecasting.evaluation import DECILES, accuracy_lines, naive_forecasts
+from celltide.forecasting import forecasts
+from celltide.forecasting.forecasts import DECILES
+from celltide.forecasting.naive import naive_forecasts
+from celltide.forecasting.scores import accuracy_lines
 
 WINDOWS = {"windows": 3, "step": 7, "horizon": 30}
 
@@ -44,7 +46,7 @@ def test_untidy_cells_give_the_table_of_cross_validation_in_blocks_of_any_size(m
     panel.values[0, :-200], panel.values[1], panel.values[2, -50::3] = np.nan, 7, np.nan
     asked = {"level": [50, 99.5], "windows": 2, "step": 190}
     whole = evaluate(panel, Forecaster(rounds=0), **asked)
-    monkeypatch.setattr(evaluation, "BLOCK", 1)
+    monkeypatch.setattr(forecasts, "PIECE_CELLS", 1)
     parts = evaluate(panel, Forecaster(rounds=0), **asked)
     for result in (whole, parts):
         assert_frame_equal(result.table, Forecaster(rounds=0).cross_validation(panel, **asked))
@@ -59,12 +61,30 @@ def test_nothing_is_scored_without_a_scale():
     assert "not scored" in accuracy_lines(None)[0]
 
 
-def test_seasonal_naive_bridges_gaps_with_earlier_days_and_then_the_last_value():
+def test_seasonal_naive_bridges_gaps_with_earlier_days_and_then_the_period_before():
     load = np.arange(16.0)
     load[[9, 2, 6, 10]] = np.nan
     naive = naive_forecasts(panel_of({"a": load}, timedelta(hours=6)), np.array([12]), 6)
-    assert naive["seasonal_naive"][0, 0].tolist() == [8, 5, 11, 11, 8, 5]
+    assert naive["seasonal_naive"][0, 0].tolist() == [8, 5, 5, 11, 8, 5]
     assert naive["last_value"][0, 0].tolist() == [11] * 6
+
+
+@pytest.mark.parametrize("period", [timedelta(hours=1), timedelta(days=1)])
+def test_the_baseline_is_the_method_of_that_name(period):
+    panel = generate(4, 70, period)
+    panel.values[0, -40::3] = np.nan
+    result = evaluate(panel, Forecaster(method="seasonal-naive"), windows=3, horizon=9)
+    mase = result.accuracy["mase"]
+    assert mase["seasonal_naive"] == pytest.approx(mase["celltide"], rel=1e-4)
+    assert mase["seasonal_naive"] != pytest.approx(mase["last_value"], rel=0.01)
+
+
+def test_a_fitted_forecaster_is_left_as_it_was():
+    panel = generate(3, 10)
+    forecaster = Forecaster(rounds=0).fit(panel)
+    model, before = forecaster.model, forecaster.predict()
+    assert evaluate(panel, forecaster, n_windows=2, h=6, step_size=3).model is not model
+    assert forecaster.model is model and forecaster.predict().equals(before)
 
 
 def test_seasonal_naive_goes_by_the_local_clock():
