@@ -1,12 +1,12 @@
 """`celltide inspect`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from celltide.cli.common import Files, Outcome
+from celltide.core.wording import quoted
 from celltide.io.options import ReadOptions
 
 
@@ -24,9 +24,13 @@ def inspect(
 
     if out:
         check_output(out, files)
-    panel = read(files, **asdict(reading))
+    panel = read(files, **reading.given())
     summary = summarise(panel)
-    if not out:
-        return Outcome(summary, describe(summary))
-    write_table(panel.to_frame(), out)
-    return Outcome(summary | {"out": str(out)}, [*describe(summary), f"Wrote {out}"])
+    facts, lines = summary.to_dict(), describe(summary)
+    if summary.other_counters:
+        lines.append(f"Other counters: {quoted(summary.other_counters)}")
+    if out:
+        write_table(panel.to_frame(), out)
+        facts["out"] = str(out)
+        lines.append(f"Wrote {out}")
+    return Outcome(facts, lines)

@@ -60,7 +60,7 @@ def plan(
             horizon=horizon,
         )
     data = summarise(panel)
-    facts, lines = data | found.summary(), [*describe(data), *found.lines()]
+    facts, lines = data.to_dict() | found.summary(), [*describe(data), *found.lines()]
     if not out:
         return Outcome(facts, lines)
     draw_plan(found, out)

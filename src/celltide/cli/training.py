@@ -63,7 +63,7 @@ def outcome(panel: "Panel", training: dict[str, Any], out: Path, **more: Any) ->
 
     data = summarise(panel)
     lines = [*describe(data), *(training_lines(training) if training else []), f"Wrote {out}"]
-    return Outcome(data | training | more | {"out": str(out)}, lines)
+    return Outcome(data.to_dict() | training | more | {"out": str(out)}, lines)
 
 
 def train(

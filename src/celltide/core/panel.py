@@ -29,6 +29,9 @@ class Notes:
     empty_cells: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
     meaning: dict[str, Any] = field(default_factory=dict)  # see `ReadOptions.meaning`
+    other_counters: tuple[str, ...] = ()  # in the export, but not read
+    reported_by: str | None = None  # "week" or "month", if each day repeats such a period's value
+    zone_is_guessed: bool = False  # from the offsets that the times were written with
 
 
 @dataclass(frozen=True, eq=False)

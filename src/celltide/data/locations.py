@@ -5,9 +5,9 @@ from pathlib import Path
 
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
+from celltide.core.wording import listed
 from celltide.data.telecom_italia import read_squares
 from celltide.io.side_tables import read_side_table
-from celltide.io.summary import listed
 
 Locations = dict[str, tuple[float, float]]
 

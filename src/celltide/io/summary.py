@@ -1,12 +1,15 @@
 """What was read, and what is wrong with it."""
 
+import math
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from celltide.core.arrays import Flags, Floats, Ints
+from celltide.core.counters import Kind
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
 from celltide.core.spans import format_span
@@ -15,93 +18,149 @@ from celltide.core.wording import counted, listed
 _BLOCK = 1 << 19  # values looked at in one go, which then stay in the processor's cache
 
 
-def _periods(panel: Panel, span: timedelta, least: int) -> int:
-    return max(least, -(-span // panel.grid.period))
+class Summary(msgspec.Struct, frozen=True):
+    """Facts about a Panel. Values and gaps are counted over all its counters."""
+
+    cells: int
+    sites: int
+    counters: dict[str, Kind]
+    other_counters: list[str]  # in the export but not read, likely traffic first
+    period: str
+    period_seconds: int
+    periods: int
+    start: str
+    end: str
+    timezone: str | None
+    files: int
+    rows: int
+    columns: dict[str, list[str]]
+    observations: int
+    gaps: int  # periods without a value between a cell's first value and its last
+    cells_with_gaps: int
+    unavailable: int  # periods in which the export's availability says that a cell was off
+    events: int
+    duplicates: int
+    conflicts: int
+    stray_rows: int
+    empty_cells: list[str]
+    dead_cells: list[str]
+    short_cells: list[str]
+    stale_cells: list[str]
+    remarks: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The facts, ready for JSON."""
+        return dict(msgspec.to_builtins(self))
 
 
-def stale_cells(panel: Panel) -> NDArray[np.bool_]:
+class _Coverage(NamedTuple):
+    """For each cell of one counter."""
+
+    observed: Ints
+    gaps: Ints
+    all_zero: Flags
+
+
+def stale_cells(panel: Panel) -> Flags:
     """Cells with no value in the panel's last day, or its last three periods if that is longer."""
-    return np.asarray(np.isnan(panel.values[:, -_periods(panel, DAY, 3) :]).all(axis=1))
+    recent = _periods_in(DAY, panel, at_least=3)
+    silent = [np.isnan(counter.values[:, -recent:]).all(axis=1) for counter in panel.counters]
+    return np.asarray(np.all(silent, axis=0))
 
 
-def summarise(panel: Panel) -> dict[str, Any]:
-    """Facts about `panel`, ready for JSON. A gap lies between a cell's first value and its last."""
-    blocks = []
-    step = max(1, _BLOCK // panel.periods)
-    for first in range(0, len(panel.values), step):
-        values = panel.values[first : first + step]
-        blocks.append(_coverage(values))
-    observed, spanned, dead = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-    names, notes = panel.ids.cast(pl.String), panel.notes
+def summarise(panel: Panel) -> Summary:
+    """Count what `panel` holds, and name the cells that need a look."""
+    coverage = [_coverage(counter.values) for counter in panel.counters]
+    observed = np.array([each.observed for each in coverage])
+    gaps = np.sum([each.gaps for each in coverage], axis=0)
+    dead = np.all([each.all_zero for each in coverage], axis=0)
+    short = observed.max(axis=0) < _periods_in(2 * DAY, panel, at_least=7)
+    names = panel.ids.cast(pl.String)
+    notes = panel.notes
     start, end = panel.grid.times([0, panel.periods - 1])
-
-    def named(cells: NDArray[np.bool_]) -> list[str]:
-        return names.filter(cells).to_list()
-
-    return {
-        "cells": len(panel.ids),
-        "sites": panel.sites.n_unique(),
-        "period": format_span(panel.grid.period),
-        "period_seconds": int(panel.grid.period.total_seconds()),
-        "periods": panel.periods,
-        "start": start.isoformat(" "),
-        "end": end.isoformat(" "),
-        "timezone": panel.grid.timezone,
-        "files": notes.files,
-        "rows": notes.rows,
-        "columns": notes.columns,
-        "observations": int(observed.sum()),
-        "gaps": int((spanned - observed).sum()),
-        "cells_with_gaps": int((spanned > observed).sum()),
-        "duplicates": notes.duplicates,
-        "conflicts": notes.conflicts,
-        "stray_rows": notes.stray_rows,
-        "empty_cells": list(notes.empty_cells),
-        "dead_cells": named(dead),
-        "short_cells": named(observed < _periods(panel, 2 * DAY, 7)),
-        "stale_cells": named(stale_cells(panel)),
-        "remarks": list(notes.remarks),
-    }
-
-
-def _coverage(values: NDArray[np.floating]) -> tuple[NDArray[Any], ...]:
-    """For each cell: its values' count, the periods from first to last, and whether all are 0."""
-    seen = values == values
-    dead = ~((values != 0) & seen).any(axis=1)
-    observed = np.full(len(values), values.shape[1])
-    spanned = observed.copy()
-    gappy = ~seen.all(axis=1)
-    seen = seen[gappy]
-    observed[gappy] = np.bitwise_count(np.packbits(seen, axis=1)).sum(axis=1)
-    spanned[gappy] -= seen.argmax(axis=1) + seen[:, ::-1].argmax(axis=1)
-    return observed, spanned, dead
-
-
-def describe(summary: dict[str, Any]) -> list[str]:
-    """`summary` as lines for people."""
-    s = summary
-    zone = f" ({s['timezone']})" if s["timezone"] else ""
-    lines = [
-        f"{counted(s['cells'], 'cell')} at {counted(s['sites'], 'site')}, every {s['period']} "
-        f"from {s['start']} to {s['end']}{zone}"
-    ]
-    if s["columns"]:
-        used = (f"{role} = {listed(names, 3)}" for role, names in s["columns"].items())
-        lines.append(f"Columns: {'; '.join(used)}")
-    gaps = f"{s['gaps']:,} missing in {counted(s['cells_with_gaps'], 'cell')}"
-    repeats = f"{counted(s['duplicates'], 'row')} collapsed"
-    lines.append(
-        f"Values: {s['observations']:,}; gaps: {gaps if s['gaps'] else 'none'}; "
-        f"duplicates: {repeats if s['duplicates'] else 'none'}"
+    return Summary(
+        cells=len(panel.ids),
+        sites=panel.sites.n_unique(),
+        counters={counter.name: counter.kind for counter in panel.counters},
+        other_counters=list(notes.other_counters),
+        period=format_span(panel.grid.period),
+        period_seconds=int(panel.grid.period.total_seconds()),
+        periods=panel.periods,
+        start=start.isoformat(" "),
+        end=end.isoformat(" "),
+        timezone=panel.grid.timezone,
+        files=notes.files,
+        rows=notes.rows,
+        columns=notes.columns,
+        observations=int(observed.sum()),
+        gaps=int(gaps.sum()),
+        cells_with_gaps=int(np.count_nonzero(gaps)),
+        unavailable=0 if panel.unavailable is None else int(panel.unavailable.sum()),
+        events=len(panel.events),
+        duplicates=notes.duplicates,
+        conflicts=notes.conflicts,
+        stray_rows=notes.stray_rows,
+        empty_cells=list(notes.empty_cells),
+        dead_cells=names.filter(dead).to_list(),
+        short_cells=names.filter(short).to_list(),
+        stale_cells=names.filter(stale_cells(panel)).to_list(),
+        remarks=list(notes.remarks),
     )
-    if s["conflicts"]:
-        lines.append(f"Conflicts resolved: {s['conflicts']:,}")
-    for key, title in (
-        ("empty_cells", "Empty (no value at all, left out)"),
-        ("dead_cells", "Dead (always zero)"),
-        ("short_cells", "Short (little history)"),
-        ("stale_cells", "Stale (no recent value)"),
-    ):
-        if s[key]:
-            lines.append(f"{title}: {listed(s[key])}")
-    return lines + s["remarks"]
+
+
+def _periods_in(span: timedelta, panel: Panel, at_least: int) -> int:
+    return max(at_least, math.ceil(span / panel.grid.period))
+
+
+def _coverage(values: Floats) -> _Coverage:
+    cells, periods = values.shape
+    observed = np.full(cells, periods)
+    gaps = np.zeros(cells, np.int64)
+    all_zero = np.zeros(cells, bool)
+    step = max(1, _BLOCK // periods)
+    for first in range(0, cells, step):
+        block = values[first : first + step]
+        seen = ~np.isnan(block)
+        all_zero[first : first + step] = ~((block != 0) & seen).any(axis=1)
+        incomplete = np.flatnonzero(~seen.all(axis=1))
+        seen = seen[incomplete]
+        count = np.bitwise_count(np.packbits(seen, axis=1)).sum(axis=1, dtype=np.int64)
+        spanned = periods - seen.argmax(axis=1) - seen[:, ::-1].argmax(axis=1)
+        observed[first + incomplete] = count
+        gaps[first + incomplete] = np.where(count > 0, spanned - count, 0)
+    return _Coverage(observed, gaps, all_zero)
+
+
+def describe(summary: Summary) -> list[str]:
+    """`summary` as lines for people."""
+    zone = f" ({summary.timezone})" if summary.timezone else ""
+    lines = [
+        f"{counted(summary.cells, 'cell')} at {counted(summary.sites, 'site')}, "
+        f"every {summary.period} from {summary.start} to {summary.end}{zone}"
+    ]
+    if summary.columns:
+        used = (f"{role} = {listed(names, 3)}" for role, names in summary.columns.items())
+        lines.append(f"Columns: {'; '.join(used)}")
+    if list(summary.counters.values()) != [Kind.VOLUME]:
+        kinds = [f"{name} is {kind}" for name, kind in summary.counters.items()]
+        lines.append(f"Kinds: {listed(kinds, 10)}")
+    gaps = f"{summary.gaps:,} missing in {counted(summary.cells_with_gaps, 'cell')}"
+    duplicates = f"{counted(summary.duplicates, 'row')} collapsed"
+    lines.append(
+        f"Values: {summary.observations:,}; gaps: {gaps if summary.gaps else 'none'}; "
+        f"duplicates: {duplicates if summary.duplicates else 'none'}"
+    )
+    counts = {
+        "Conflicts resolved": summary.conflicts,
+        "Periods in which a cell was unavailable": summary.unavailable,
+        "Events": summary.events,
+    }
+    lines += [f"{title}: {count:,}" for title, count in counts.items() if count]
+    cells = {
+        "Empty (no value at all, left out)": summary.empty_cells,
+        "Dead (always zero)": summary.dead_cells,
+        "Short (little history)": summary.short_cells,
+        "Stale (no recent value)": summary.stale_cells,
+    }
+    lines += [f"{title}: {listed(names)}" for title, names in cells.items() if names]
+    return lines + summary.remarks

@@ -107,7 +107,7 @@ def content(result: Advice | Evaluation) -> dict[str, Any]:
     first, last, ahead = panel.grid.times([0, panel.periods - 1, panel.periods])
     return {
         "charts": charts,
-        "data": summarise(panel),
+        "data": summarise(panel).to_dict(),
         "times": {"first": first, "last": last, "ahead": ahead},
         "period": panel.grid.period,
         "horizon": horizon * panel.grid.period,
