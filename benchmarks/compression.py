@@ -22,10 +22,9 @@ from matplotlib.figure import Figure
 from celltide import read
 from celltide.codecs import Codec
 from celltide.core.panel import Panel
+from celltide.federation.broadcast import final_weights
 from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.methods import method_of
-from celltide.federation.state import begin
-from celltide.forecasting.model import final_weights
 from celltide.models.architecture import Params, Vector
 from celltide.models.history import History
 from celltide.models.lags import Window, scaler, z_scores
@@ -89,12 +88,12 @@ def run(panel: Panel, peer: Codec | None = None, **options: Any) -> Result:
     if peer:
         vars(method)["codec"] = peer
     runner = LocalRunner(method, local_sites(method, panel.until(panel.periods - WEEK)))
-    (state,) = deque(runner.run(begin(method, tuple(runner.sites), panel.grid.period)), 1)
-    parts = [record["distortion"] for record in state.ledger if "distortion" in record]
+    (state,) = deque(runner.run(runner.begin()), 1)
+    parts = [entry.as_dict()["distortion"] for entry in state.ledger if entry.distortion]
     return {
         "mse": one_step_mse(final_weights(method, state)[0], panel),
-        "up": sum(record["uplink_bytes"] for record in state.ledger),
-        "down": sum(record["downlink_bytes"] for record in state.ledger),
+        "up": sum(entry.uplink_bytes for entry in state.ledger),
+        "down": sum(entry.downlink_bytes for entry in state.ledger),
         "independent": sum(part["independent"] for part in parts) / max(len(parts), 1),
         "shared": sum(part["shared"] for part in parts) / max(len(parts), 1),
     }

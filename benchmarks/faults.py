@@ -35,8 +35,9 @@ class TamperingRunner(LocalRunner):
     def exchange(self, asked: dict[str, bytes]) -> dict[str, bytes]:
         uploads, codec = super().exchange(asked), self.method.codec
         for name in uploads.keys() & set(list(self.sites)[::10]):
-            request = unpack_request(asked[name])[0]
-            payload, scores = unpack_upload(uploads[name], request.round, len(uploads[name]))
+            request = unpack_request(asked[name])
+            upload = unpack_upload(uploads[name], request.round, len(uploads[name]))
+            payload, scores = upload.payload, upload.scores
             if request.stage is Stage.TRAIN and payload:
                 change = self.tamper(codec.decode(payload, self.method.layout.size))
                 sound = np.isfinite(change).all()  # no codec encodes NaN, so that goes as it is

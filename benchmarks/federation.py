@@ -45,7 +45,9 @@ def wire(pids: list[int]) -> np.ndarray:
 
 
 def ledger(state: State) -> np.ndarray:
-    return np.array([sum(r[f"{way}link_bytes"] for r in state.ledger) for way in ("up", "down")])
+    return np.array(
+        [sum(getattr(r, f"{way}link_bytes") for r in state.ledger) for way in ("up", "down")]
+    )
 
 
 def each_round(run: Callable[[int], np.ndarray], rounds: int) -> np.ndarray:

@@ -1,43 +1,113 @@
 """How to train. Imports nothing heavy, since `--help` loads it."""
 
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from datetime import date
 from typing import Any
 
 from celltide.core.errors import CelltideError
-from celltide.core.options import flag, option
+from celltide.core.options import checked, option
 
-CHOICES: dict[str, tuple[Any, ...]] = {
-    "method": (
-        *("fedmic", "fedmic-clusters", "fedavg", "fedatt", "fedprox", "fedda"),
-        *("local", "svr", "pooled", "last-value", "seasonal-naive"),
-    ),
-    "architecture": ("tide", "dual-lstm"),
-    "clustering": ("mi", "spectral", "kmeans", "gmm"),
-    "laplacian": ("normalised", "plain"),
-    "pilot": ("probe", "model"),
-    "preset": (None, "paper"),
-}
-RANGES = {
-    "rounds": (0, 10_000),
-    "participants": (1, 10_000),
-    "seed": (0, 2**32 - 1),
-    "rate": (0.001, 16),
-    "broadcast_rate": (0.001, 16),
-    "longest_update": (1, 100),
-    "beta": (1e-6, 100),
-    "momentum": (0, 0.99),
-    "proximal": (0, 10),
-    "passes": (1, 100),
-    "adjacent": (1, 1000),
-    "periodic": (1, 100),
-    "cycle": (0, 100_000),
-    "dropout": (0, 0.9),
-    "quorum": (0, 1),
-}
+FEDERATED_METHODS = ("fedmic", "fedmic-clusters", "fedavg", "fedatt", "fedprox", "fedda")
+METHODS = (*FEDERATED_METHODS, "local", "svr", "pooled", "last-value", "seasonal-naive")
 MAX_CLUSTERS = 64
 
-# Later layers win: the fields' defaults, then these, then what the user gave.
+
+@dataclass(frozen=True)
+class RunSettings:
+    """Who trains, and for how long."""
+
+    method: str = option("fedmic", f"One of {', '.join(METHODS)}.", choices=METHODS)
+    preset: str | None = option(
+        None, "'paper' is FedMIC as printed. Other options override it.", choices=(None, "paper")
+    )
+    rounds: int = option(
+        20, "Federated rounds. 0 forecasts from the shipped prior alone.", within=(0, 10_000)
+    )
+    participants: int = option(32, "Sites that train in each round.", within=(1, 10_000))
+    quorum: float = option(
+        0.3, "The share of asked sites that must answer for a round to count.", within=(0, 1)
+    )
+    seed: int = option(0, "Seed of all randomness.", within=(0, 2**32 - 1))
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """What is trained, and what a site does with it in one round."""
+
+    architecture: str = option(
+        "tide", "The model: tide, or the paper's dual-lstm.", choices=("tide", "dual-lstm")
+    )
+    passes: int = option(1, "Local passes in each round.", within=(1, 100))
+    proximal: float = option(
+        0.01, "fedprox: the pull towards the global model, mu.", within=(0, 10)
+    )
+    prior: bool = option(True, "tide: start from the shipped prior, and lean back on it.")
+    adjacent: int = option(3, "dual-lstm: adjacent lags, m.", within=(1, 1000))
+    periodic: int = option(3, "dual-lstm: periodic lags, p.", within=(1, 100))
+    cycle: int = option(
+        0, "dual-lstm: periods between periodic lags, q. 0 is one day.", within=(0, 100_000)
+    )
+    dropout: float = option(0.2, "dual-lstm: dropout between layers.", within=(0, 0.9))
+    hold_out: bool = option(True, "dual-lstm: do not train on the values that validate.")
+
+
+@dataclass(frozen=True)
+class CompressionSettings:
+    """How weights become bytes."""
+
+    codec: str = option("deadzone", "deadzone, lowrank, rounding, qsgd, topk, autoencoder or none.")
+    rate: float = option(
+        0.25, "An upload's budget, in bits for each parameter.", within=(0.001, 16)
+    )
+    broadcast_rate: float = option(
+        3.0, "The broadcast's budget, in bits for each parameter.", within=(0.001, 16)
+    )
+    feedback: bool = option(True, "Add what the codec left out to a site's next upload.")
+
+
+@dataclass(frozen=True)
+class ClusterSettings:
+    """How sites are grouped before training."""
+
+    clusters: str | int = option("auto", "How many clusters of sites, or auto.")
+    clustering: str = option(
+        "mi",
+        "mi (spectral, on mutual information), spectral, kmeans or gmm.",
+        choices=("mi", "spectral", "kmeans", "gmm"),
+    )
+    laplacian: str = option(
+        "normalised", "normalised, or the paper's plain D - W.", choices=("normalised", "plain")
+    )
+    pilot: str = option(
+        "probe",
+        "What is clustered: a small probe model, or the whole model.",
+        choices=("probe", "model"),
+    )
+
+
+@dataclass(frozen=True)
+class AggregationSettings:
+    """How a round's updates move the model."""
+
+    bounded: bool = option(True, "Bound each site's influence on a round.")
+    longest_update: float = option(
+        1.0, "The bound on an update, in medians of its round.", within=(1, 100)
+    )
+    beta: float = option(1.0, "The coordinator's step size.", within=(1e-6, 100))
+    momentum: float = option(0.7, "The coordinator's momentum.", within=(0, 0.99))
+
+
+@dataclass(frozen=True)
+class CalendarSettings:
+    """Which days are days of rest. `holidays` are further ones, as ISO dates."""
+
+    country: str | None = option(None, "Public holidays of a country or region: IT, DE-BY.")
+    weekend: str | None = option(None, "The weekend's days: Fri,Sat. By default the country's.")
+    holidays: tuple[str, ...] = ()
+
+
+# What an architecture or a preset changes in the defaults above.
 _LSTM: dict[str, Any] = {
     "rounds": 100,
     "participants": 10,
@@ -62,87 +132,123 @@ _PAPER: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(frozen=True, init=False)
+class Settings(
+    CalendarSettings,
+    AggregationSettings,
+    ClusterSettings,
+    CompressionSettings,
+    ModelSettings,
+    RunSettings,
+):
     """Each field is a keyword of `celltide.Forecaster` and an option of every command that trains.
 
-    Build it with `Settings.of`, which applies the preset and the architecture's own defaults.
+    What is not given comes from the preset, else from the architecture, else from the field.
+
+    >>> Settings(preset="paper", rounds=5).architecture
+    'dual-lstm'
     """
 
-    method: str = option("fedmic", f"One of {', '.join(CHOICES['method'])}.")
-    architecture: str = option("tide", "The model: tide, or the paper's dual-lstm.")
-    preset: str | None = option(None, "'paper' is FedMIC as printed. Other options override it.")
-    rounds: int = option(20, "Federated rounds. 0 forecasts from the shipped prior alone.")
-    participants: int = option(32, "Sites that train in each round.")
-    seed: int = option(0, "Seed of all randomness.")
-    codec: str = option("deadzone", "deadzone, rounding, qsgd, topk, autoencoder or none.")
-    rate: float = option(0.25, "An upload's budget, in bits for each parameter.")
-    broadcast_rate: float = option(3.0, "The broadcast's budget, in bits for each parameter.")
-    feedback: bool = option(True, "Add what the codec left out to a site's next upload.")
-    clusters: str | int = option("auto", "How many clusters of sites, or auto.")
-    clustering: str = option("mi", "mi (spectral, on mutual information), spectral, kmeans or gmm.")
-    laplacian: str = option("normalised", "normalised, or the paper's plain D - W.")
-    pilot: str = option("probe", "What is clustered: a small probe model, or the whole model.")
-    bounded: bool = option(True, "Bound each site's influence on a round.")
-    longest_update: float = option(1.0, "The bound on an update, in medians of its round.")
-    beta: float = option(1.0, "The coordinator's step size.")
-    momentum: float = option(0.7, "The coordinator's momentum.")
-    proximal: float = option(0.01, "fedprox: the pull towards the global model, mu.")
-    passes: int = option(1, "Local passes in each round.")
-    prior: bool = option(True, "tide: start from the shipped prior, and lean back on it.")
-    adjacent: int = option(3, "dual-lstm: adjacent lags, m.")
-    periodic: int = option(3, "dual-lstm: periodic lags, p.")
-    cycle: int = option(0, "dual-lstm: periods between periodic lags, q. 0 is one day.")
-    dropout: float = option(0.2, "dual-lstm: dropout between layers.")
-    hold_out: bool = option(True, "dual-lstm: do not train on the values that validate.")
-    quorum: float = option(0.3, "The share of asked sites that must answer for a round to count.")
-    country: str | None = option(None, "Public holidays of a country or region: IT, DE-BY.")
-    holidays: tuple[str, ...] = ()  # further holidays, as ISO dates
+    def __init__(self, **given: Any) -> None:
+        if unknown := given.keys() - _FIELDS.keys():
+            raise CelltideError(f"there is no setting {min(unknown)!r}")
+        for name, value in (_defaults_for(given) | given).items():
+            object.__setattr__(self, name, _checked(name, value))
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":
-        if unknown := given.keys() - {f.name for f in fields(cls)}:
-            raise CelltideError(f"there is no setting {min(unknown)!r}")
-        layers = (_PAPER if given.get("preset") == "paper" else {}) | given
-        return cls(**(_LSTM if layers.get("architecture") == "dual-lstm" else {}) | layers)
+        """The same as `Settings(**given)`."""
+        return cls(**given)
 
-    def __post_init__(self) -> None:
-        for name, allowed in CHOICES.items():
-            if (given := getattr(self, name)) not in allowed:
-                choices = ", ".join(filter(None, allowed))
-                raise CelltideError(f"{flag(name)} must be one of {choices}, not {given!r}")
-        for name, (low, high) in RANGES.items():
-            given, whole = getattr(self, name), self.__annotations__[name] is int
-            if not isinstance(given, int if whole else int | float) or not low <= given <= high:
-                kind = "a whole number" if whole else "a number"
-                raise CelltideError(
-                    f"{flag(name)} must be {kind} from {low} to {high}, not {given!r}"
-                )
-        if self.clusters != "auto":
-            if not str(self.clusters).isdecimal() or not 1 <= int(self.clusters) <= MAX_CLUSTERS:
-                raise CelltideError(
-                    f"--clusters must be auto or from 1 to {MAX_CLUSTERS}, not {self.clusters!r}"
-                )
-            object.__setattr__(self, "clusters", int(self.clusters))
-        try:
-            given = [self.holidays] if isinstance(self.holidays, str | date) else self.holidays
-            days = {date.fromisoformat(str(day)[:10]).isoformat() for day in given}
-        except ValueError as error:
-            raise CelltideError(f"holidays must be dates such as 2026-12-25: {error}") from None
-        object.__setattr__(self, "holidays", tuple(sorted(days)))
+    @classmethod
+    def stored(cls, values: Mapping[str, Any]) -> "Settings":
+        """From a file. A setting that is newer than the file gets the value that it had then."""
+        return cls(**_as_in_format_1(values) | dict(values))
+
+    @property
+    def federated(self) -> bool:
+        """Whether sites train one model together."""
+        return self.method in FEDERATED_METHODS
 
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"holidays": list(self.holidays)}
+        """Every setting, ready for JSON."""
+        return {name: getattr(self, name) for name in _FIELDS} | {"holidays": list(self.holidays)}
+
+    def keywords(self) -> dict[str, Any]:
+        """The few keywords that give these settings: those that differ from their defaults."""
+        values = self.as_dict() | {"holidays": self.holidays}
+        chosen: dict[str, Any] = {}
+        for name in ("preset", "architecture", *values):  # the first ones decide others' defaults
+            if values[name] != _defaults_for(chosen)[name]:
+                chosen[name] = values[name]
+        return chosen
+
+    def changed(self, **given: Any) -> "Settings":
+        """With other values. A new preset or architecture brings its defaults along."""
+        return Settings(**self.keywords() | given) if given else self
+
+    def in_format_1(self) -> "Settings":
+        """What the same keywords meant when format 1 was written."""
+        keywords = self.keywords()
+        return Settings(**_as_in_format_1(keywords) | keywords)
+
+
+_FIELDS = {field.name: field for field in fields(Settings)}
+_DEFAULTS = {name: field.default for name, field in _FIELDS.items()}
+CHOICES = {n: f.metadata["choices"] for n, f in _FIELDS.items() if f.metadata.get("choices")}
+RANGES = {n: f.metadata["within"] for n, f in _FIELDS.items() if f.metadata.get("within")}
+
+
+def _defaults_for(given: Mapping[str, Any]) -> dict[str, Any]:
+    preset = _PAPER if given.get("preset") == "paper" else {}
+    architecture = given.get("architecture", preset.get("architecture"))
+    return _DEFAULTS | (_LSTM if architecture == "dual-lstm" else {}) | preset
+
+
+def _as_in_format_1(values: Mapping[str, Any]) -> dict[str, Any]:
+    """What the settings that format 1 lacks amounted to."""
+    return {"weekend": "Sat,Sun" if values.get("country") else None}
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name == "clusters":
+        return _cluster_count(value)
+    if name == "holidays":
+        return _iso_dates(value)
+    if value is _DEFAULTS[name]:
+        return value
+    return checked(_FIELDS[name], value)
+
+
+def _cluster_count(value: Any) -> str | int:
+    if value == "auto":
+        return "auto"
+    text = str(value)
+    if not (text.isdecimal() and len(text) < 9 and 1 <= int(text) <= MAX_CLUSTERS):
+        raise CelltideError(f"`clusters` must be auto or from 1 to {MAX_CLUSTERS}, not {value!r}")
+    return int(text)
+
+
+def _iso_dates(value: Any) -> tuple[str, ...]:
+    days = [value] if isinstance(value, str | date) else value
+    try:
+        return tuple(sorted({date.fromisoformat(str(day)[:10]).isoformat() for day in days}))
+    except (TypeError, ValueError) as error:
+        raise CelltideError(f"`holidays` must be dates such as 2026-12-25: {error}") from None
 
 
 @dataclass(frozen=True)
 class Faults:
     """What the local runner does to uploads, to show how a federation copes."""
 
-    drop: float = option(0.0, "Simulate: the share of uploads that are lost.")
-    delay: float = option(0.0, "Simulate: the mean of each upload's random delay, in seconds.")
-    deadline: float = option(60.0, "Seconds after which a round goes on without an upload.")
+    drop: float = option(0.0, "Simulate: the share of uploads that are lost.", within=(0, 1))
+    delay: float = option(
+        0.0, "Simulate: the mean of each upload's random delay, in seconds.", within=(0, 10**9)
+    )
+    deadline: float = option(
+        60.0, "Seconds after which a round goes on without an upload.", within=(1e-9, 10**9)
+    )
 
     def __post_init__(self) -> None:
-        if not (0 <= self.drop <= 1 and self.delay >= 0 and self.deadline > 0):
-            raise CelltideError("--drop must be from 0 to 1, --delay 0 or more, --deadline above 0")
+        for field in fields(self):
+            checked(field, getattr(self, field.name))

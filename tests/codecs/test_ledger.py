@@ -8,7 +8,6 @@ from celltide.codecs import CODECS
 from celltide.data.generator import generate
 from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.messages import unpack_upload
-from celltide.federation.state import begin
 from celltide.models.windowed import Windowed
 
 PANEL = generate(5, 8)
@@ -41,8 +40,8 @@ def test_both_parts_are_those_of_the_real_error(codec):
         architecture=Windowed(Steady()), method="fedavg", codec=codec, rate=0.3
     ).method
     runner = Listening(method, local_sites(method, PANEL))
-    (record,) = next(runner.run(begin(method, tuple(runner.sites), PANEL.grid.period))).ledger
-    payloads = [unpack_upload(upload, 0, 10**6)[0] for upload in uploads.values()]
+    (record,) = next(runner.run(runner.begin())).ledger
+    payloads = [unpack_upload(upload, 0, 10**6).payload for upload in uploads.values()]
     errors = np.array([method.codec.decode(p, UPDATE.size) - UPDATE.ravel() for p in payloads])
     products = errors @ errors.T / UPDATE.size
     own, shared = products.diagonal().mean(), products[np.triu_indices(5, 1)].mean()
@@ -52,6 +51,6 @@ def test_both_parts_are_those_of_the_real_error(codec):
         "independent": own - shared,
         "shared": shared,
     }
-    assert record["distortion"] == pytest.approx(expected, abs=1e-4 * float(own))
+    assert record.as_dict()["distortion"] == pytest.approx(expected, abs=1e-4 * float(own))
     # Unbiased noise averages out; what a biased codec drops, it drops at every site.
     assert shared < 0.1 * own if codec in ("rounding", "qsgd") else shared > 0.5 * own

@@ -11,8 +11,8 @@ from polars.testing import assert_frame_equal
 
 from celltide import CelltideError, Forecaster
 from celltide.data.generator import generate
-from celltide.federation import methods
 from celltide.forecasting import training
+from celltide.models import catalog
 from celltide.settings import Faults
 
 PANEL = generate(6, 14)
@@ -84,8 +84,8 @@ def test_a_damaged_model_gets_a_clear_message(saved, pattern, damage):
 
 def test_a_newer_format_asks_for_an_upgrade(saved):
     facts = json.loads((saved / "model.json").read_text())
-    (saved / "model.json").write_text(json.dumps(facts | {"format": 2}))
-    with pytest.raises(CelltideError, match=r"format 2.*upgrade"):
+    (saved / "model.json").write_text(json.dumps(facts | {"format": 99}))
+    with pytest.raises(CelltideError, match=r"format 99.*upgrade"):
         Forecaster.load(saved)
 
 
@@ -116,8 +116,8 @@ def test_a_model_and_a_run_keep_their_prior_when_another_ships(tmp_path, monkeyp
     whole = Forecaster(rounds=3).fit(PANEL)
     whole.save(tmp_path / "model")
     interrupted(tmp_path / "c", 2, rounds=3)
-    newer = {name: array * 0.9 for name, array in methods.prior().items()}
-    monkeypatch.setattr(methods, "prior", lambda: newer)
+    newer = {name: array * 0.9 for name, array in catalog.prior().items()}
+    monkeypatch.setattr(catalog, "prior", lambda: newer)
     Forecaster(rounds=3).fit(PANEL, checkpoint=tmp_path / "c", resume=True).save(tmp_path / "rest")
     for folder in ("model", "rest"):
         assert Forecaster.load(tmp_path / folder).predict(PANEL).equals(whole.predict())
@@ -127,7 +127,7 @@ def test_a_model_and_a_run_keep_their_prior_when_another_ships(tmp_path, monkeyp
 def test_resuming_with_other_data_or_settings_is_refused(tmp_path):
     path = tmp_path / "c"
     interrupted(path, 2, rounds=3)
-    with pytest.raises(CelltideError, match="--seed"):
+    with pytest.raises(CelltideError, match="`seed`"):
         Forecaster(rounds=3, seed=1).fit(PANEL, checkpoint=path, resume=True)
     with pytest.raises(CelltideError, match="other data"):
         Forecaster(rounds=3).fit(PANEL.with_values(PANEL.values + 1), checkpoint=path, resume=True)

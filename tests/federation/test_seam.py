@@ -13,13 +13,12 @@ from celltide import CelltideError, Forecaster, evaluate, read
 from celltide.core.errors import DamagedMessageError
 from celltide.data.generator import generate
 from celltide.federation.aggregation import Updates, bound, hierarchical
-from celltide.federation.coordinator import coordinator_step, requests
 from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.messages import Stage, Upload, pack_upload, unpack_request, unpack_upload
 from celltide.federation.methods import method_of
 from celltide.federation.rounds import NoQuorumError, rounds
-from celltide.federation.site import SiteState, site_step
-from celltide.federation.state import begin
+from celltide.federation.site import SiteState
+from celltide.federation.steps import coordinator_step, requests, site_step
 from celltide.radio import Scenario
 from celltide.settings import Faults, Settings
 
@@ -29,7 +28,7 @@ PANEL = generate(10, 14)
 def federation(**options):
     method = method_of(Settings.of(**{"method": "fedavg", "rounds": 3} | options))
     runner = LocalRunner(method, local_sites(method, PANEL))
-    return method, runner, begin(method, tuple(runner.sites), PANEL.grid.period)
+    return method, runner, runner.begin()
 
 
 @pytest.fixture(scope="module")
@@ -50,9 +49,9 @@ def test_the_ledger_counts_the_real_bytes():
         return uploads
 
     *_, last = rounds(method, state, exchange)
-    assert [r["stage"] for r in last.ledger] == ["pilot", *["train"] * 3, "validate", "done"]
-    assert [r["uplink_bytes"] for r in last.ledger] == up
-    assert [r["downlink_bytes"] for r in last.ledger] == down
+    assert [r.stage for r in last.ledger] == ["pilot", *["train"] * 3, "validate", "done"]
+    assert [r.uplink_bytes for r in last.ledger] == up
+    assert [r.downlink_bytes for r in last.ledger] == down
 
 
 def test_a_site_answers_alike_whatever_span_the_other_sites_cover():
@@ -110,7 +109,7 @@ def test_sites_hold_the_cells_that_the_site_column_gives_them():
         lambda upload: upload + bytes(1 << 20),
         lambda upload: upload[:20] + bytes([upload[20] ^ 1]) + upload[21:],
         lambda upload: pack_upload(Upload(0, b"\xff" * 40)),
-        lambda upload: pack_upload(Upload(7, unpack_upload(upload, 0, 1 << 20)[0])),
+        lambda upload: pack_upload(Upload(7, unpack_upload(upload, 0, 1 << 20).payload)),
     ],
 )
 def test_a_round_goes_on_without_a_damaged_upload(first_round, damage):
@@ -120,7 +119,7 @@ def test_a_round_goes_on_without_a_damaged_upload(first_round, damage):
         method, state, asked, {k: v for k, v in uploads.items() if k != name}
     )
     damaged = coordinator_step(method, state, asked, uploads | {name: damage(uploads[name])})
-    assert list(damaged.ledger[0]["rejected"]) == [name]
+    assert list(damaged.ledger[0].rejected) == [name]
     assert damaged.trained == 1 and (damaged.changes == without.changes).all()
 
 
@@ -138,7 +137,7 @@ def test_no_site_can_take_over(name, value):
 
     def exchange(asked):
         site, uploads = next(iter(asked)), runner.exchange(asked)
-        request = unpack_request(asked[site])[0]
+        request = unpack_request(asked[site])
         return uploads | {site: pack_upload(Upload(request.round, wild, [-1, -1]))}
 
     *_, attacked = rounds(method, state, exchange)

@@ -10,7 +10,8 @@ from flare.hosts import traffic
 from celltide import CelltideError, read
 from celltide.federation.local import local_sites
 from celltide.federation.messages import Request, Stage, pack_request
-from celltide.federation.site import SiteState, site_step
+from celltide.federation.site import SiteState
+from celltide.federation.steps import site_step
 from celltide.flare.member import Member
 from celltide.flare.terms import federated, terms_of
 from celltide.io.options import ReadOptions
@@ -36,7 +37,7 @@ def greeting(settings=SETTINGS, run="a"):
 
 
 def asking(round, accepted=-1, settings=SETTINGS, stage=Stage.TRAIN, period=HOUR, run="a"):
-    request = pack_request(Request(stage, 0, round, settings, period, (b"",)), accepted)
+    request = pack_request(Request(stage, 0, round, settings, period, (b"",), accepted=accepted))
     return terms_of(federated(settings)) | {"run": run, "request": request}
 
 

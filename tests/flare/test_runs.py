@@ -9,11 +9,12 @@ from flare.hosts import CELLTIDE, SITES, traffic, until
 from polars.testing import assert_frame_equal
 
 import celltide
+from celltide.federation.checkpoint import load_checkpoint
 from celltide.federation.local import local_sites
 from celltide.federation.rounds import rounds
-from celltide.federation.site import SiteState, site_step
+from celltide.federation.site import SiteState
 from celltide.federation.state import begin
-from celltide.federation.store import load_checkpoint
+from celltide.federation.steps import site_step
 from celltide.forecasting.folder import load_model
 
 # Long enough for a fault to strike in the middle, and with error feedback that a fault could upset.
@@ -37,7 +38,7 @@ def forecast(model, data):
 
 def assert_as_if_lost_work_never_happened(federation, model):
     """Replay the ledger in this process. Only an upload that was used changes its site's state."""
-    method, ledger = model.method, model.state.ledger
+    method, ledger = model.method, [entry.as_dict() for entry in model.state.ledger]
     sites = local_sites(method, celltide.read(federation.folder / "all.csv", site_col="region"))
     states, records = dict.fromkeys(sites, SiteState()), iter(ledger)
     absences = (record.get("absent", ()) for record in ledger)
@@ -50,14 +51,14 @@ def assert_as_if_lost_work_never_happened(federation, model):
                 states[name] = state
         return uploads
 
-    start = begin(method, tuple(sites), model.state.period)
+    start = begin(method, tuple(sites), model.state.coverage)
     *_, end = rounds(method, start, exchange, lambda: next(absences))
     assert end.trained == 60
     assert np.array_equal(end.changes, model.state.changes)
 
 
 def taking_part(model, site):
-    return [site in r["uploads"] for r in model.state.ledger if r["stage"] == "train"]
+    return [site in r.uploads for r in model.state.ledger if r.stage == "train"]
 
 
 def has_weights(folder, model):
@@ -131,7 +132,7 @@ def test_a_cut_link_is_waited_for_once(federation, tmp_path):
     assert "west" in run.facts()["without_model"]
     federation.hosts["west"].plug(True)
     model = load_model(tmp_path / "model", {})
-    assert sum("west" in record["missing"] for record in model.state.ledger) == 1
+    assert sum("west" in record.missing for record in model.state.ledger) == 1
     assert_as_if_lost_work_never_happened(federation, model)
     until(lambda: has_weights(federation.model("west"), model), "the model to reach west")
 

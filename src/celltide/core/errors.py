@@ -10,3 +10,7 @@ class CelltideError(ValueError):
 
 class DamagedMessageError(ValueError):
     """Bytes from another party that are truncated, oversized or otherwise not a valid message."""
+
+
+class RefusedError(CelltideError):
+    """What one party to a federation will not do. The text is safe to send: it holds no data."""

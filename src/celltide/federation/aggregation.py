@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from celltide.core.arrays import Floats, Ints
+from celltide.core.arrays import Flags, Floats, Ints
 from celltide.models.architecture import Vector
 
 
@@ -19,6 +19,9 @@ class Updates:
     tensors: list[slice]
     bounded: bool
     to_anchor: Vector | None = None  # from the global weights to FedDA's warm-up model
+
+    def take(self, rows: Flags) -> "Updates":
+        return replace(self, changes=self.changes[rows], clusters=self.clusters[rows])
 
 
 class Aggregate(NamedTuple):
@@ -83,7 +86,7 @@ def hierarchical(
     shares, changes = np.zeros(len(members)), []
     for cluster in range(len(names)):
         inside = members == cluster
-        change, shares[inside] = combine(replace(updates, changes=updates.changes[inside]), None)
+        change, shares[inside] = combine(updates.take(inside), None)
         changes.append(change)
     across = combine(replace(updates, changes=np.stack(changes)), sizes.astype(float))
     return Aggregate(across.change, shares * np.asarray(across.shares)[members])

@@ -5,26 +5,28 @@ from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
-from celltide.codecs import distortion
+from celltide.codecs import Distortion, distortion
 from celltide.core.arrays import Ints
 from celltide.core.panel import Panel
 from celltide.core.threads import parallel_map
 from celltide.data.locations import check_locations
-from celltide.federation.messages import Stage, unpack_request
-from celltide.federation.methods import Method, Site
+from celltide.federation.ledger import Entry
+from celltide.federation.messages import Request, Stage, unpack_request
+from celltide.federation.methods import Method, Topology
 from celltide.federation.rounds import rounds
-from celltide.federation.site import SiteState, site_rng, site_step
-from celltide.federation.state import Record, State
+from celltide.federation.site import Coverage, Site, SiteState, site_rng
+from celltide.federation.state import State, begin, go_on
+from celltide.federation.steps import site_step
 from celltide.models.history import History
 from celltide.radio import Scenario
 from celltide.settings import Faults
 
-POOL = "all cells"
+POOL = "all cells"  # the one site of the method `pooled`
 
 
 def site_cells(method: Method, panel: Panel) -> dict[str, Ints]:
     """The rows of `panel` that each site holds."""
-    if method.pooled:
+    if method.topology is Topology.POOLED:
         return {POOL: np.arange(len(panel.ids))}
     rows: dict[str, list[int]] = {}
     for cell, name in enumerate(panel.sites.to_list()):
@@ -35,13 +37,18 @@ def site_cells(method: Method, panel: Panel) -> dict[str, Ints]:
 def local_sites(
     method: Method, panel: Panel, locations: Mapping[str, tuple[float, float]] | None = None
 ) -> dict[str, Site]:
-    if method.shares_data:
+    """Each site with its own cells, as it would read them from its own files."""
+    if method.aggregation.shares_data:
         check_locations(panel, locations)
-    history, sites = History.of(panel), {}
+    history = History.of(panel)
+    counters = tuple(panel.names)
+    first_rows = len(panel.ids) * np.arange(len(counters))  # of each counter
+    sites = {}
     for name, cells in site_cells(method, panel).items():
-        adjoining = cells[-1] - cells[0] + 1 == len(cells)  # then a view will do
-        own = history.take(slice(cells[0], cells[-1] + 1) if adjoining else cells)
-        sites[name] = Site(name, own.trimmed(), (locations or {}).get(name))
+        rows = (first_rows[:, None] + cells).ravel()
+        adjoining = rows[-1] - rows[0] + 1 == len(rows)  # then a view will do
+        own = history.take(slice(rows[0], rows[-1] + 1) if adjoining else rows)
+        sites[name] = Site.of(name, own, (locations or {}).get(name), counters)
     return sites
 
 
@@ -55,68 +62,89 @@ class LocalRunner:
     radio: Scenario | None = None
     states: dict[str, SiteState] = field(default_factory=dict)
 
-    def _arrives(self, name: str, message: bytes) -> bool:
-        if not (self.faults.drop or self.faults.delay):
-            return True
-        request = unpack_request(message)[0]
-        rng = site_rng(request.settings.seed, request.run, request.round, name).spawn(1)[0]
-        lost, delay = rng.random() < self.faults.drop, rng.exponential(self.faults.delay)
-        return not lost and delay <= self.faults.deadline
+    @property
+    def coverage(self) -> Coverage:
+        return Coverage.joined([site.coverage for site in self.sites.values()])
 
-    def exchange(self, asked: dict[str, bytes]) -> dict[str, bytes]:
-        def answer(name: str) -> tuple[bytes, SiteState]:
-            state = self.states.get(name) or SiteState()
-            return site_step(self.method, self.sites[name], asked[name], state)
+    def begin(self) -> State:
+        """The coordinator's state before a first training of these sites."""
+        return begin(self.method, self.sites, self.coverage)
 
-        names, uploads = list(asked), {}
-        stage = unpack_request(asked[names[0]])[0].stage
-        if stage is Stage.DONE:  # nothing comes back, and `Model.adopt` serves all sites at once
-            return {}
-        # Threads only slow down steps so short that they never leave the interpreter.
-        brief = stage is Stage.PILOT and self.method.pilot
-        answers = map(answer, names) if brief else parallel_map(answer, names)
-        for name, (upload, state) in zip(names, answers, strict=True):
-            if stage is Stage.TRAIN:
-                self.states[name] = state
-            if self._arrives(name, asked[name]):
-                uploads[name] = upload
-        return uploads
-
-    def _measured(self, state: State) -> Record:
-        """What only a simulation can add to the last record: it sees each site's coding error."""
-        record = dict(state.ledger[-1])
-        if record["stage"] == Stage.DONE:
-            record["missing"] = []
-        if record["stage"] == Stage.TRAIN:
-            sites = [self.states[name] for name in record["uploads"]]
-            errors = [s.error / s.share for s in sites if s.error is not None and s.share]
-            if errors:
-                stacked = np.stack(errors)
-                record["distortion"] = asdict(distortion(np.zeros_like(stacked), stacked))
-        if self.radio:
-            from celltide.radio import round_time
-
-            devices = [i for i, name in enumerate(state.sites) if name in record["uploads"]]
-            bits = 8 * np.array(list(record["uploads"].values()))
-            seed = self.method.settings.seed
-            record |= asdict(round_time(self.radio, devices, bits, seed, record["round"]))
-        return record
-
-    def _forget(self, state: State) -> None:
-        """Drop what no later round can ask for."""
-        last = state.ledger[-1]
-        for name in (
-            last["uploads"] if last["stage"] == Stage.TRAIN and self.method.aggregator else ()
-        ):
-            if not self.method.settings.feedback:
-                del self.states[name]
-            elif name in last.get("attention", ()):
-                self.states[name] = replace(self.states[name], carried=None)
+    def go_on(self, ended: State, rounds: int | None = None) -> State:
+        """The coordinator's state before these sites update the run that `ended`."""
+        return go_on(self.method, ended, self.sites, self.coverage, rounds)
 
     def run(self, state: State) -> Iterator[State]:
         """Yield the coordinator's state after each round."""
         ledger = state.ledger
         for after in rounds(self.method, state, self.exchange):
-            ledger = (*ledger, self._measured(after))
-            self._forget(after)
+            ledger = (*ledger, self._with_simulated_facts(after))
+            self._free_memory(after)
             yield replace(after, ledger=ledger)
+
+    def exchange(self, asked: dict[str, bytes]) -> dict[str, bytes]:
+        """Let each site answer its request, and return the uploads that `faults` let through."""
+        names = list(asked)
+        request = unpack_request(asked[names[0]])
+        if request.stage is Stage.DONE:  # the fitted model does this for all sites at once
+            return {}
+        blank = SiteState()
+
+        def answer(name: str) -> tuple[bytes, SiteState]:
+            state = self.states.get(name, blank)
+            return site_step(self.method, self.sites[name], asked[name], state)
+
+        answers = map(answer, names) if self._is_brief(request) else parallel_map(answer, names)
+        uploads = {}
+        for name, (upload, state) in zip(names, answers, strict=True):
+            if state is not blank:
+                self.states[name] = state
+            if self._arrives(name, request):
+                uploads[name] = upload
+        return uploads
+
+    def _is_brief(self, request: Request) -> bool:
+        """Threads only slow down steps so short that they never leave the interpreter."""
+        return request.stage is Stage.PILOT and self.method.aggregation.describe is not None
+
+    def _arrives(self, name: str, request: Request) -> bool:
+        if not (self.faults.drop or self.faults.delay):
+            return True
+        [rng] = site_rng(request.settings.seed, request.run, request.round, name).spawn(1)
+        lost = rng.random() < self.faults.drop
+        delay = rng.exponential(self.faults.delay)
+        return not lost and delay <= self.faults.deadline
+
+    def _with_simulated_facts(self, state: State) -> Entry:
+        """The last entry of the ledger, with what only a simulation can know."""
+        entry = state.ledger[-1]
+        if entry.stage is Stage.DONE:
+            entry = entry.with_(missing=[])
+        if entry.stage is Stage.TRAIN:
+            entry = entry.with_(distortion=self._distortion(entry))
+        if self.radio:
+            from celltide.radio import round_time
+
+            devices = [i for i, name in enumerate(state.sites) if name in entry.uploads]
+            bits = 8 * np.array(list(entry.uploads.values()))
+            time = round_time(self.radio, devices, bits, self.method.settings.seed, entry.round)
+            entry = entry.with_(**asdict(time))
+        return entry
+
+    def _distortion(self, entry: Entry) -> Distortion | None:
+        states = [self.states[name] for name in entry.uploads]
+        errors = [s.error / s.share for s in states if s.error is not None and s.share]
+        if not errors:
+            return None
+        stacked = np.stack(errors)
+        return distortion(np.zeros_like(stacked), stacked)
+
+    def _free_memory(self, state: State) -> None:
+        """Drop the coding errors that no later round can ask for."""
+        entry = state.ledger[-1]
+        if entry.stage is not Stage.TRAIN or not self.method.topology.federated:
+            return
+        for site in np.flatnonzero(state.accepted == entry.round):
+            name = state.sites[site]
+            error = self.states[name].error if self.method.settings.feedback else None
+            self.states[name] = replace(self.states[name], error=error, carried=None)

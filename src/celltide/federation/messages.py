@@ -1,114 +1,133 @@
-"""The bytes that cross the wire. Every message ends in a CRC-32 and starts with its version."""
+"""The bytes that cross the wire. Every message starts with its version and ends in a CRC-32."""
 
-import json
 import struct
 import zlib
-from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import lru_cache
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
+from msgspec import Meta
 
-from celltide.codecs import Codec, make_codec
-from celltide.core.arrays import Floats
+from celltide.core.calendar import Calendar
 from celltide.core.errors import CelltideError, DamagedMessageError
 from celltide.settings import Settings
 
-VERSION = 1
-_REQUEST = struct.Struct("<BiI")  # version, the site's last accepted round, length of the header
-_UPLOAD = struct.Struct("<BHB")  # version, round, number of scores
+VERSION = 2
+_UPLOAD_HEAD = struct.Struct("<HB")  # the round's last 16 bits, and the number of scores
+_CHECKSUM = struct.Struct("<I")
+
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+LocalTime = Annotated[datetime, Meta(tz=False)]
 
 
 class Stage(StrEnum):
+    """What a round is for, in the order of a run."""
+
     PILOT = "pilot"
     TRAIN = "train"
     VALIDATE = "validate"
     DONE = "done"
 
 
-@dataclass(frozen=True)
-class Request:
-    """What the coordinator asks of every chosen site in one round.
+class Request(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the coordinator asks of a site.
 
     `weights` are broadcast payloads, each the change from the architecture's initial weights. An
-    empty one means no change. `run` counts updates since the first training.
+    empty one means no change.
     """
 
     stage: Stage
-    run: int
-    round: int
+    run: Count  # counts updates since the first training
+    round: Count
     settings: Settings
     period: timedelta
     weights: tuple[bytes, ...] = ()
-    measure: bool = False
-    trust: float = 1.0
+    calendar: Calendar = Calendar()
+    measure: bool = False  # also score the weights, for the ledger
+    trust: Annotated[float, Meta(ge=0, le=1)] = 1.0
+    accepted: int = -1  # the last round from which this site's update was used
+    seen_until: LocalTime | None = None  # in an update: where the earlier training's data ended
 
 
-@dataclass(frozen=True)
-class Upload:
+class Upload(msgspec.Struct, frozen=True):
     """A site's answer. `scores` are validation losses relative to the initial weights', less 1."""
 
     round: int
     payload: bytes = b""
-    scores: ArrayLike = ()
+    scores: tuple[float, ...] = ()
 
 
-def broadcast_codec(settings: Settings) -> Codec:
-    return make_codec("none" if settings.codec == "none" else "deadzone", settings.broadcast_rate)
+def sealed(body: bytes) -> bytes:
+    """`body` between the version and the checksum."""
+    versioned = bytes([VERSION]) + body
+    return versioned + _CHECKSUM.pack(zlib.crc32(versioned))
 
 
-def _sealed(body: bytes) -> bytes:
-    return body + struct.pack("<I", zlib.crc32(body))
-
-
-def _unsealed(message: bytes, head: struct.Struct) -> tuple[tuple[int, ...], bytes]:
-    if len(message) < head.size + 4 or _sealed(message[:-4]) != message:
+def unsealed(message: bytes) -> bytes:
+    """The inverse of `sealed`."""
+    versioned, checksum = message[: -_CHECKSUM.size], message[-_CHECKSUM.size :]
+    if not versioned or _CHECKSUM.pack(zlib.crc32(versioned)) != checksum:
         raise DamagedMessageError("the checksum does not match")
-    version, *numbers = head.unpack_from(message)
-    if version != VERSION:
-        raise DamagedMessageError(f"the message has version {version}, not {VERSION}")
-    return tuple(numbers), message[head.size : -4]
+    if versioned[0] != VERSION:
+        raise DamagedMessageError(f"the message has version {versioned[0]}, not {VERSION}")
+    return versioned[1:]
+
+
+# A request is two MessagePack maps in a list: the few keywords of its settings, and its other
+# fields. The first is the same throughout a run, so it is made and checked once.
+_PARTS = msgspec.msgpack.Decoder(tuple[msgspec.Raw, dict[str, Any]])
+
+
+@lru_cache(maxsize=4)
+def _packed_settings(settings: Settings) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.msgpack.encode(settings.keywords()))
+
+
+@lru_cache(maxsize=4)
+def _unpacked_settings(packed: bytes) -> Settings:
+    return Settings(**msgspec.msgpack.decode(packed, type=dict[str, Any]))
 
 
 @lru_cache(maxsize=8)
-def pack_request(request: Request, accepted: int = -1) -> bytes:
-    """`accepted` is the last round from which this site's update was used."""
-    header = vars(request) | {
-        "settings": {k: v for k, v in vars(request.settings).items() if v != getattr(Settings, k)},
-        "period": request.period.total_seconds(),
-        "weights": [len(payload) for payload in request.weights],
-    }
-    text = zlib.compress(json.dumps(header, separators=(",", ":")).encode())
-    return _sealed(_REQUEST.pack(VERSION, accepted, len(text)) + text + b"".join(request.weights))
+def pack_request(request: Request) -> bytes:
+    bare = msgspec.structs.replace(request, settings=None)
+    return sealed(msgspec.msgpack.encode((_packed_settings(request.settings), bare)))
 
 
 @lru_cache(maxsize=8)
-def unpack_request(message: bytes) -> tuple[Request, int]:
-    (accepted, length), body = _unsealed(message, _REQUEST)
+def unpack_request(message: bytes) -> Request:
+    """The request in `message`, or `DamagedMessageError`."""
     try:
-        header = json.loads(zlib.decompressobj().decompress(body[:length], 1 << 20))
-        edges = np.cumsum([length, *header["weights"]])
-        header["weights"] = tuple(body[edges[i] : edges[i + 1]] for i in range(len(edges) - 1))
-        header["stage"], header["settings"] = Stage(header["stage"]), Settings(**header["settings"])
-        header["period"] = timedelta(seconds=header["period"])
-        return Request(**header), accepted
-    except (CelltideError, ValueError, TypeError, KeyError, zlib.error) as error:
+        packed, fields = _PARTS.decode(unsealed(message))
+        settings = _unpacked_settings(bytes(packed))
+        request = msgspec.convert(fields | {"settings": {}}, Request)
+    except (msgspec.MsgspecError, CelltideError, UnicodeError, RecursionError) as error:
         raise DamagedMessageError(f"the request cannot be read: {error}") from None
+    weekend = set(request.calendar.weekend)
+    if not (weekend and weekend < set(range(7))):
+        raise DamagedMessageError("the request's weekend is not some days of the week")
+    return msgspec.structs.replace(request, settings=settings)
 
 
 def pack_upload(upload: Upload) -> bytes:
-    scores = np.clip(upload.scores, -1, 1e4).astype("<f2")
-    head = _UPLOAD.pack(VERSION, upload.round % 2**16, len(scores))
-    return _sealed(head + scores.tobytes() + upload.payload)
+    scores = np.clip(upload.scores, -1, 1e4).astype("<f2").tobytes() if len(upload.scores) else b""
+    head = _UPLOAD_HEAD.pack(upload.round % 2**16, len(upload.scores))
+    return sealed(head + scores + upload.payload)
 
 
-def unpack_upload(message: bytes, round: int, longest: int) -> tuple[bytes, Floats]:
-    """The payload and scores of an upload for `round` that is at most `longest` bytes."""
+def unpack_upload(message: bytes, round: int, longest: int) -> Upload:
+    """The upload in `message`, if it is for `round` and has at most `longest` bytes."""
     if len(message) > longest:
         raise DamagedMessageError(f"the upload has {len(message)} bytes, over the limit {longest}")
-    (its_round, count), body = _unsealed(message, _UPLOAD)
-    if its_round != round % 2**16 or len(body) < 2 * count:
+    body = unsealed(message)
+    try:
+        its_round, count = _UPLOAD_HEAD.unpack_from(body)
+        scores = struct.unpack_from(f"<{count}e", body, _UPLOAD_HEAD.size)
+    except struct.error:
+        raise DamagedMessageError("the upload is cut short") from None
+    if its_round != round % 2**16:
         raise DamagedMessageError("the upload is not for this round")
-    return body[2 * count :], np.frombuffer(body, "<f2", count).astype(np.float64)
+    return Upload(round, body[_UPLOAD_HEAD.size + 2 * count :], scores)

@@ -1,75 +1,72 @@
-"""The parts that make up each method, any of which a user can replace."""
+"""A method has three parts, each of which can be replaced: a model, a topology, an aggregation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
-from typing import Any
 
 from celltide.codecs import Codec, make_codec
 from celltide.core.arrays import Floats
 from celltide.federation import fedda
 from celltide.federation.aggregation import Aggregator, fedatt, fedavg, hierarchical
 from celltide.federation.clustering import Clusterer, cluster
+from celltide.federation.site import Site
 from celltide.models.architecture import Architecture, Layout, Params, Vector
-from celltide.models.baselines import SVR, SVR_EXAMPLES, Repeat
-from celltide.models.history import History
-from celltide.models.lags import Window
-from celltide.models.lstm.network import DualLSTM
+from celltide.models.catalog import architecture_of, base_of, with_base
 from celltide.models.probe import probe
-from celltide.models.tide.model import Tide, prior
-from celltide.models.windowed import Windowed
 from celltide.settings import Settings
 
 
-@dataclass(frozen=True)
-class Site:
-    """One member of the federation. `location` is (longitude, latitude), where known."""
+class Topology(Enum):
+    """Who holds weights."""
 
-    name: str
-    history: History
-    location: tuple[float, float] | None = None
+    SHARED = auto()  # all sites train one model
+    BY_CLUSTER = auto()  # beside the shared model, each cluster has one
+    ALONE = auto()  # each site trains its own, and uploads nothing
+    POOLED = auto()  # all cells form one site, which trains alone
+
+    @property
+    def federated(self) -> bool:
+        return self in (Topology.SHARED, Topology.BY_CLUSTER)
+
+
+@dataclass(frozen=True)
+class Aggregation:
+    """How the updates of a federation combine.
+
+    With a `clusterer`, a pilot round comes first. In it a site uploads `describe(site)` or,
+    without that function, its weights after one local training. `warm_up` turns the pilot vectors
+    into the weights that training starts from and that the aggregator is anchored to.
+    """
+
+    aggregator: Aggregator = fedavg
+    clusterer: Clusterer | None = None
+    describe: Callable[[Site], Vector] | None = None
+    warm_up: Callable[[Architecture, Params, Floats, int], Params] | None = None
+    shares_data: bool = False  # the pilot reveals traffic, so a real site must agree to it
 
 
 @dataclass(frozen=True, eq=False)
 class Method:
-    """Without an `aggregator` each site keeps its own weights and uploads none.
-
-    With a `clusterer`, a pilot round comes first. In it a site uploads `pilot(site)`, or, without
-    a `pilot`, the weights after one local training. `warm_up` turns the pilot vectors into the
-    weights that training starts from and that the aggregator is anchored to.
-    """
+    """Build it with `method_of`. Only a federated `topology` uses the `aggregation`."""
 
     settings: Settings
     architecture: Architecture
-    aggregator: Aggregator | None = None
-    clusterer: Clusterer | None = None
-    pilot: Callable[[Site], Vector] | None = None
-    warm_up: Callable[["Method", Floats], Params] | None = None
-    shares_data: bool = False  # the pilot reveals traffic, so a real site must agree to it
-    by_cluster: bool = False  # each cluster keeps weights of its own
-    pooled: bool = False  # all cells form one site
-    most_rounds: int | None = None
-
-    @property
-    def model_name(self) -> str:
-        """Some methods bring a model of their own, whatever `--architecture` says."""
-        settings = self.settings
-        own = settings.method in ("svr", "last-value", "seasonal-naive")
-        return settings.method if own else settings.architecture
+    topology: Topology
+    aggregation: Aggregation
 
     @property
     def base(self) -> Params:
         """Weights that the architecture holds fixed, beside those that it trains."""
-        return self.architecture.base if isinstance(self.architecture, Tide) else {}
+        return base_of(self.architecture)
 
     def on(self, base: Params) -> "Method":
         """The method on a saved model's or run's `base`, since the shipped prior may change."""
-        if not (base and isinstance(self.architecture, Tide)):
-            return self
-        return replace(self, architecture=replace(self.architecture, base=base))
+        return replace(self, architecture=with_base(self.architecture, base))
 
     @cached_property
     def initial(self) -> Params:
+        """The weights that every party starts from."""
         return self.architecture.initial(self.settings.seed)
 
     @cached_property
@@ -78,6 +75,7 @@ class Method:
 
     @cached_property
     def start(self) -> Vector:
+        """`initial` as a flat vector."""
         return self.layout.flatten(self.initial)
 
     @cached_property
@@ -85,47 +83,49 @@ class Method:
         return make_codec(self.settings.codec, self.settings.rate, self.layout.shapes.values())
 
 
-def _architecture(settings: Settings) -> Architecture:
-    proximal = settings.proximal if settings.method == "fedprox" else 0.0
-    window = Window(settings.adjacent, settings.periodic, settings.cycle)
-    if settings.method == "last-value":
-        return Windowed(Repeat(), Window(1, 0, settings.cycle))
-    if settings.method == "seasonal-naive":
-        return Windowed(Repeat(), Window(0, 1, settings.cycle))
-    if settings.method == "svr":
-        return Windowed(SVR(), window, SVR_EXAMPLES, hold_out=False)
-    if settings.architecture == "dual-lstm":
-        lstm = DualLSTM(settings.adjacent, settings.passes, settings.dropout, proximal)
-        return Windowed(lstm, window, hold_out=settings.hold_out)
-    return Tide(prior() if settings.prior else {}, settings.passes, proximal)
+def _probe(site: Site) -> Vector:
+    return probe(site.history)
 
 
-def method_of(settings: Settings, **parts: Any) -> Method:
-    """The method that `settings` name, with any of its fields replaced by `parts`."""
-    fedmic = {
-        "aggregator": hierarchical,
-        "clusterer": cluster,
-        "pilot": (lambda site: probe(site.history)) if settings.pilot == "probe" else None,
-    }
-    methods: dict[str, dict[str, Any]] = {
-        "fedmic": fedmic,
-        "fedmic-clusters": fedmic | {"by_cluster": True},
-        "fedavg": {"aggregator": fedavg},
-        "fedprox": {"aggregator": fedavg},
-        "fedatt": {"aggregator": fedatt},
-        "fedda": {
-            "aggregator": fedda.dual_attention,
-            "clusterer": fedda.cluster_profiles,
-            "pilot": lambda site: fedda.shared_profile(site.history, site.location),
-            "warm_up": lambda method, profiles: fedda.warm_up(
-                method.architecture, method.initial, profiles, settings.seed
-            ),
-            "shares_data": True,
-        },
-        "local": {},
-        "svr": {"most_rounds": 1},
-        "pooled": {"pooled": True},
-        "last-value": {"most_rounds": 0},
-        "seasonal-naive": {"most_rounds": 0},
-    }
-    return replace(Method(settings, _architecture(settings), **methods[settings.method]), **parts)
+def _profile(site: Site) -> Vector:
+    return fedda.shared_profile(site.history, site.location)
+
+
+def _topology(settings: Settings) -> Topology:
+    if settings.method == "fedmic-clusters":
+        return Topology.BY_CLUSTER
+    if settings.method == "pooled":
+        return Topology.POOLED
+    return Topology.SHARED if settings.federated else Topology.ALONE
+
+
+def _aggregation(settings: Settings) -> Aggregation:
+    if settings.method in ("fedmic", "fedmic-clusters"):
+        return Aggregation(hierarchical, cluster, _probe if settings.pilot == "probe" else None)
+    if settings.method == "fedda":
+        return Aggregation(
+            fedda.dual_attention, fedda.cluster_profiles, _profile, fedda.warm_up, shares_data=True
+        )
+    return Aggregation(fedatt if settings.method == "fedatt" else fedavg)
+
+
+def method_of(
+    settings: Settings,
+    architecture: Architecture | None = None,
+    aggregator: Aggregator | None = None,
+    clusterer: Clusterer | None = None,
+) -> Method:
+    """The method that `settings` name, with any part that is given in place of its own.
+
+    An `aggregator` makes a federation of any method.
+    """
+    topology = _topology(settings)
+    aggregation = _aggregation(settings)
+    if aggregator is not None:
+        aggregation = replace(aggregation, aggregator=aggregator)
+        topology = topology if topology.federated else Topology.SHARED
+    if clusterer is not None:
+        aggregation = replace(aggregation, clusterer=clusterer)
+    if architecture is None:
+        architecture = architecture_of(settings)
+    return Method(settings, architecture, topology, aggregation)

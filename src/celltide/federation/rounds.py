@@ -4,23 +4,17 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 
 from celltide.core.errors import CelltideError
 from celltide.core.threads import one_blas_thread
-from celltide.federation.coordinator import coordinator_step, requests
-from celltide.federation.messages import Stage
 from celltide.federation.methods import Method
 from celltide.federation.state import State
+from celltide.federation.steps import coordinator_step, requests
 
 Exchange = Callable[[dict[str, bytes]], Mapping[str, bytes]]
 
-TRIES = 3
+TRIES = 3  # rounds in a row without a quorum, after which a run stops
 
 
 class NoQuorumError(CelltideError):
     """Too few sites answered, round after round."""
-
-
-def finished(state: State) -> bool:
-    """Whether the final model has gone out."""
-    return bool(state.ledger) and state.ledger[-1]["stage"] == Stage.DONE
 
 
 def rounds(
@@ -31,21 +25,26 @@ def rounds(
 ) -> Iterator[State]:
     """Yield the state after each round, up to the one that sends every site the final model.
 
-    `exchange` delivers the requests and returns the uploads that came back in time.
+    `exchange` delivers requests and returns the uploads that came back in time. `absent` is called
+    before each round, and names the sites that cannot be asked.
     """
     misses = 0
-    while not finished(state):
+    while not state.finished:
         with one_blas_thread():
             asked = requests(method, state, absent())
             state = coordinator_step(method, state, asked, exchange(asked))
         yield state
-        last = state.ledger[-1]
-        misses = 0 if last["quorum"] else misses + 1
+        misses = 0 if state.ledger[-1].quorum else misses + 1
         if misses == TRIES:
-            answered = len(last["uploads"]) - len(last["rejected"])
-            raise NoQuorumError(
-                f"no quorum in {TRIES} rounds in a row: in the last, "
-                f"{answered} of {len(asked)} sites answered and "
-                f"--quorum asks for {method.settings.quorum:.0%}; "
-                f"{state.trained} of {state.rounds} training rounds are done"
-            )
+            raise _no_quorum(method, state)
+
+
+def _no_quorum(method: Method, state: State) -> NoQuorumError:
+    last = state.ledger[-1]
+    asked = len({*last.uploads, *last.missing})
+    answered = asked - len({*last.missing, *last.rejected})
+    return NoQuorumError(
+        f"no quorum in {TRIES} rounds in a row: in the last, {answered} of {asked} sites answered "
+        f"and `quorum` asks for {method.settings.quorum:.0%}; "
+        f"{state.trained} of {state.rounds} training rounds are done"
+    )

@@ -19,14 +19,15 @@ from nvflare.fuel.hci.client.api_status import APIStatus
 from celltide.core.errors import CelltideError
 from celltide.core.progress import Progress, silent
 from celltide.core.wording import listed
+from celltide.federation.broadcast import final_weights
+from celltide.federation.checkpoint import load_checkpoint
 from celltide.federation.state import State
-from celltide.federation.store import load_checkpoint
 from celltide.flare import host
 from celltide.flare.kits import ADMIN, COORDINATOR, Kit, check_sites, load_kit, obstacle
 from celltide.flare.options import Patience
 from celltide.flare.terms import Note, federated, say, terms_of
 from celltide.forecasting.folder import CHECKPOINT, check_free, save_model
-from celltide.forecasting.model import Model, final_weights
+from celltide.forecasting.model import Model
 from celltide.settings import Settings
 
 POLL = 0.25  # seconds
@@ -155,7 +156,7 @@ def run_to_end(
 
 def attendance(plan: Note, state: State) -> Note:
     """Who took part, beyond what a model's summary says."""
-    missed = [site for r in state.ledger for site in (*r["missing"], *r.get("absent", ()))]
+    missed = [site for r in state.ledger for site in (*r.missing, *(r.absent or ()))]
     return {
         "sites": list(state.sites),
         "rounds_missed": {site: missed.count(site) for site in sorted(set(missed))},

@@ -29,7 +29,7 @@ from nvflare.lighter.utils import (
 
 from celltide.core.errors import CelltideError
 from celltide.core.files import replacing
-from celltide.federation.store import FORMAT, check_format
+from celltide.core.stored import check_format
 
 AUTHORITY, COORDINATOR, ADMIN, SITE = "authority", "coordinator", "admin", "site"
 FACTS, ROOT, CERTIFICATE, KEY = "kit.json", "root.pem", "certificate.pem", "key.pem"
@@ -96,7 +96,7 @@ def load_kit(folder: Path, role: str) -> Kit:
         )
     try:
         facts = json.loads((folder / FACTS).read_bytes())
-        check_format(facts["format"], folder / FACTS)
+        check_format(facts["format"], folder / FACTS, 1)
         if facts["role"] != role:
             raise CelltideError(f"{folder} is the {facts['role']}'s kit, not the {role}'s")
         certificate = _certificate(folder / CERTIFICATE)
@@ -141,7 +141,7 @@ def obstacle(kit: Kit) -> str | None:
 
 def _write_facts(folder: Path, facts: dict[str, Any]) -> None:
     with replacing(folder / FACTS) as scratch:
-        scratch.write_text(json.dumps({"format": FORMAT} | facts, indent=1))
+        scratch.write_text(json.dumps({"format": 1} | facts, indent=1))
 
 
 def _issue(out: Path, subject: str, facts: dict[str, Any], days: int) -> None:

@@ -13,7 +13,7 @@ from celltide.core.errors import CelltideError
 from celltide.core.options import flag
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
-from celltide.federation.store import load_checkpoint
+from celltide.federation.checkpoint import load_checkpoint
 from celltide.flare.admin import Session, attendance, run_to_end
 from celltide.flare.kits import ADMIN, COORDINATOR, identity, load_kit, provision
 from celltide.flare.options import Patience
@@ -124,7 +124,7 @@ def train(
     chosen = {flag(k): v for k, v in given.items() if v}
     arguments = [word if v is True else f"{word}={v}" for word, v in chosen.items()]
     arguments += [str(path.absolute()) for path in files]
-    arguments += ["--share-data"] * method.shares_data  # one owner, and nothing leaves the machine
+    arguments += ["--share-data"] * method.aggregation.shares_data  # there is one owner
     _prepare(work := out.absolute() / WORK, data, resume, overwrite)
     try:
         with parties(work, dict.fromkeys(names, arguments)) as processes:

@@ -14,11 +14,13 @@ from celltide.core.spans import format_span
 from celltide.core.threads import one_blas_thread
 from celltide.core.wording import quoted
 from celltide.data.reading import read
+from celltide.federation.broadcast import received
+from celltide.federation.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from celltide.federation.messages import Request, Stage, unpack_request
-from celltide.federation.methods import Method, Site
-from celltide.federation.site import SiteState, received, site_step
+from celltide.federation.methods import Method
+from celltide.federation.site import Site, SiteState
 from celltide.federation.state import begin
-from celltide.federation.store import Checkpoint, load_checkpoint, save_checkpoint
+from celltide.federation.steps import site_step
 from celltide.flare.terms import Note, RefusedError, check_initial, check_version, federated, say
 from celltide.forecasting.folder import CHECKPOINT, check_free, save_model
 from celltide.forecasting.model import Model
@@ -53,7 +55,7 @@ class Member:
         self.checkpoint = state.absolute() / CHECKPOINT
         self.lock, self.run, self.state, self.warm = threading.Lock(), "", SiteState(), ""
         if self.checkpoint.exists():
-            about, _, states, _ = load_checkpoint(self.checkpoint)
+            about, _, states, *_ = load_checkpoint(self.checkpoint)
             self.run, self.state = about["run"], states.get(name, self.state)
         self.stamps: list[tuple[Path, int, int]] = []
         self._refresh()
@@ -79,7 +81,7 @@ class Member:
     def _join(self, note: Note, settings: Settings) -> Method:
         method = federated(settings)
         check_initial(note, method, "it")
-        if method.shares_data and not self.share_data:
+        if method.aggregation.shares_data and not self.share_data:
             raise RefusedError(
                 f"--method {settings.method} uploads traffic profiles, and it was not started "
                 "with --share-data"
@@ -100,17 +102,22 @@ class Member:
 
     def _keep_model(self, method: Method, request: Request) -> None:
         weights = received(method, request.weights[0])
-        state = begin(method, (self.name,), request.period)
+        state = begin(method, (self.name,), self.site.coverage)
         changes = (method.layout.flatten(weights) - method.start)[None]
         state = replace(
-            state, stage=Stage.DONE, trained=state.rounds, trust=request.trust, changes=changes
+            state,
+            calendar=request.calendar,
+            stage=Stage.DONE,
+            trained=state.rounds,
+            trust=request.trust,
+            changes=changes,
         )
         model = Model.adopt(method, state, self.panel, {}, members=[weights])
         save_model(replace(model, data=fingerprint(self.panel)), self.out, [])
         say(f"Wrote {self.out}")
 
     def _asked(self, note: Note) -> Note:
-        request, _ = unpack_request(message := bytes(note["request"]))
+        request = unpack_request(message := bytes(note["request"]))
         method = self._join(note, request.settings)
         if (period := self.site.history.period) != request.period:
             raise RefusedError(

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from celltide.core.errors import CelltideError
 from celltide.core.options import flag
-from celltide.federation.rounds import finished
-from celltide.federation.store import load_checkpoint
+from celltide.federation.checkpoint import load_checkpoint
 from celltide.flare.kits import check_sites
 from celltide.flare.options import Patience
 from celltide.flare.roster import Line
@@ -56,7 +55,7 @@ class Office:
             old.cancel()
             plan, state = old.plan | limits | {"ticket": plan["ticket"], "problem": None}, old.state
         elif old and at_stake and not (overwrite or old.plan.get("fetched")):
-            ended = old.state and finished(old.state)
+            ended = old.state and old.state.finished
             raise CelltideError(
                 "the coordinator holds "
                 + ("a model that nobody has fetched" if ended else "an unfinished run")

@@ -6,18 +6,19 @@ import time
 import traceback
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from celltide.core.errors import CelltideError
 from celltide.core.spans import format_span
 from celltide.core.wording import listed
-from celltide.federation.coordinator import requests
+from celltide.federation.checkpoint import Checkpoint, save_checkpoint
 from celltide.federation.messages import Stage
 from celltide.federation.methods import Method
-from celltide.federation.rounds import NoQuorumError, finished, rounds
+from celltide.federation.rounds import NoQuorumError, rounds
+from celltide.federation.site import Coverage
 from celltide.federation.state import State, begin
-from celltide.federation.store import Checkpoint, save_checkpoint
+from celltide.federation.steps import requests
 from celltide.flare.kits import identity
 from celltide.flare.roster import TICK, Line, Roster
 from celltide.flare.terms import Note, check_initial, check_version, federated, say
@@ -77,7 +78,7 @@ class Run:
         return {
             "run": plan["run"],
             "trained": state.trained if state else 0,
-            "finished": bool(state and finished(state)),
+            "finished": bool(state and state.finished),
             "problem": plan.get("problem"),
             "away": self.away,
             "others": sorted(self.roster.line.sessions().keys() - members),
@@ -124,7 +125,8 @@ class Run:
             raise CelltideError(
                 f"the sites' periods differ: {each}. Start them with the same --freq"
             )
-        return begin(method, tuple(seats), next(iter(periods)))
+        years = datetime(2000, 1, 1), datetime.now()
+        return begin(method, tuple(seats), Coverage(next(iter(periods)), *years))
 
     def _train(self, method: Method) -> None:
         self.save(state := self._gather(method))
@@ -135,9 +137,10 @@ class Run:
             return self._quorum(method, time.monotonic() + self.plan["wait"])
 
         for after in rounds(method, state, self.roster.exchange, absent):
-            record = after.ledger[-1] | ({"absent": list(self.away)} if self.away else {})
-            state = replace(after, ledger=(*state.ledger, record))
-            self.save(state, served=list(record["uploads"]) if finished(state) else [])
+            entry = after.ledger[-1].with_(absent=list(self.away) or None)
+            state = replace(after, ledger=(*state.ledger, entry))
+            record = entry.as_dict()
+            self.save(state, served=list(record["uploads"]) if state.finished else [])
             say(
                 f"Round {record['round']} ({record['stage']}): uploads from "
                 f"{listed(list(record['uploads']), 8) or 'no site'}"
@@ -157,7 +160,7 @@ class Run:
     def _work(self) -> None:
         try:
             method = method_for(self.plan)
-            if not (self.state and finished(self.state)):
+            if not (self.state and self.state.finished):
                 self._train(method)
             assert self.state
             self._serve_latecomers(method, self.state)

@@ -8,8 +8,8 @@ from typing import Any
 
 from celltide.core.calendar import check_country
 from celltide.core.errors import CelltideError
+from celltide.core.stored import digest
 from celltide.federation.methods import Method, method_of
-from celltide.federation.store import digest
 from celltide.settings import Settings
 
 Note = dict[str, Any]  # a message between parties: plain values and bytes
@@ -38,7 +38,7 @@ def own_version() -> str:
 def federated(settings: Settings) -> Method:
     """The method that `settings` name, if its sites have anything to exchange."""
     method = method_of(settings)
-    if not method.aggregator:
+    if not method.topology.federated:
         raise RefusedError(
             f"--method {settings.method} is not federated; run it with `celltide train`"
         )

@@ -10,14 +10,16 @@ import polars as pl
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
+from celltide.core import stored
 from celltide.core.errors import CelltideError
 from celltide.core.files import replacing
-from celltide.federation import store
+from celltide.federation.checkpoint import join_state, split_state
 from celltide.federation.methods import method_of
 from celltide.forecasting.model import Model
 from celltide.settings import Settings
 
 CURRENT, PREVIOUS, CHECKPOINT = "model.json", "previous.json", "checkpoint.safetensors"
+FORMAT = 2
 RECENT_S = 600
 
 
@@ -54,12 +56,12 @@ def _tidy(folder: Path) -> None:
 
 def save_model(model: Model, folder: Path, custom: list[str], keep_previous: bool = True) -> None:
     """Write `model`. With `keep_previous`, the one that it replaces can be restored."""
-    facts, arrays = store.split_state(model.state)
-    arrays = store.prefixed("state", arrays) | store.prefixed("kept", model.kept)
-    arrays |= store.prefixed("base", model.method.base)
+    facts, arrays = split_state(model.state)
+    arrays = stored.prefixed("state", arrays) | stored.prefixed("kept", model.kept)
+    arrays |= stored.prefixed("base", model.method.base)
     arrays["cells/member"] = model.member
     for i, params in enumerate(model.members):
-        arrays |= store.prefixed(f"member{i}", params)
+        arrays |= stored.prefixed(f"member{i}", params)
     body = {
         "settings": model.method.settings.as_dict(),
         "custom": custom,
@@ -70,10 +72,10 @@ def save_model(model: Model, folder: Path, custom: list[str], keep_previous: boo
         "cells": model.cells.to_list(),
         "state": facts,
     }
-    checksum = store.digest(body, arrays)
-    head = {"format": store.FORMAT, "sha256": checksum, "tensors": _tensor_file(checksum)}
+    checksum = stored.digest(body, arrays)
+    head = {"format": FORMAT, "sha256": checksum, "tensors": _tensor_file(checksum)}
     text, current = json.dumps(head | body).encode(), folder / CURRENT
-    _write(folder / _tensor_file(checksum), store.to_bytes(arrays))
+    _write(folder / _tensor_file(checksum), stored.to_bytes(arrays))
     with replacing(current) as scratch:
         scratch.write_bytes(text)
         if keep_previous and current.exists() and (old := current.read_bytes()) != text:
@@ -91,10 +93,10 @@ def load_model(folder: Path, parts: dict[str, Any], name: str = CURRENT) -> Mode
         )
     try:
         body = json.loads(path.read_bytes())
-        store.check_format(body.pop("format"), path)
+        stored.check_format(body.pop("format"), path, FORMAT)
         checksum, _ = body.pop("sha256"), body.pop("tensors")
         arrays = load((folder / _tensor_file(checksum)).read_bytes())
-        if store.digest(body, arrays) != checksum:
+        if stored.digest(body, arrays) != checksum:
             raise ValueError("its checksum does not match")
     except CelltideError:
         raise
@@ -112,10 +114,11 @@ def load_model(folder: Path, parts: dict[str, Any], name: str = CURRENT) -> Mode
             f"the model in {folder} has an architecture of your own; "
             "pass it to Forecaster.load as architecture="
         )
-    groups = store.grouped(arrays)
+    settings = Settings.stored(body["settings"])
+    groups = stored.grouped(arrays)
     return Model(
-        method_of(Settings(**body["settings"]), **parts).on(groups.get("base", {})),
-        store.join_state(body["state"], groups["state"]),
+        method_of(settings, **parts).on(groups.get("base", {})),
+        join_state(body["state"], groups["state"], settings, body["until"]),
         [groups.get(f"member{i}", {}) for i in range(body["members"])],
         pl.Series(body["cells"], dtype=pl.String),
         groups["cells"]["member"],

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 import polars as pl
 
 from celltide.core.calendar import check_country
@@ -16,7 +17,7 @@ from celltide.federation.aggregation import Aggregator
 from celltide.federation.clustering import Clusterer
 from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.methods import method_of
-from celltide.federation.state import begin, go_on
+from celltide.federation.state import update_outcome
 from celltide.forecasting import folder as folders
 from celltide.forecasting.keywords import checked_keywords
 from celltide.forecasting.model import Model, last_period
@@ -25,10 +26,9 @@ from celltide.forecasting.tables import forecast_tables
 from celltide.forecasting.training import fingerprint, train
 from celltide.io.formats.frames import like
 from celltide.models.architecture import Architecture
+from celltide.models.catalog import calendar_of
 from celltide.radio import Scenario
 from celltide.settings import Faults, Settings
-
-UPDATE_SHARE = 6  # an update has a sixth of the first training's rounds
 
 
 class Forecaster:
@@ -55,7 +55,7 @@ class Forecaster:
     ) -> None:
         if isinstance(architecture, str):
             options["architecture"], architecture = architecture, None
-        settings = Settings.of(**(settings.as_dict() if settings else {}) | options)
+        settings = (settings or Settings()).changed(**options)
         parts = {"architecture": architecture, "aggregator": aggregator, "clusterer": clusterer}
         self._parts: dict[str, Any] = {
             name: part for name, part in parts.items() if part is not None
@@ -84,7 +84,7 @@ class Forecaster:
     @property
     def ledger(self) -> list[dict[str, Any]]:
         """One record for each round of the last training."""
-        return list(self.model.state.ledger)
+        return [entry.as_dict() for entry in self.model.state.ledger]
 
     @property
     def clusters(self) -> dict[str, int]:
@@ -115,7 +115,7 @@ class Forecaster:
         """Train from the start. Progress is kept in the file `checkpoint`, for `resume`."""
         panel = read(data, **reading)
         runner = self._runner(panel)
-        state = begin(self.method, tuple(runner.sites), panel.grid.period)
+        state = runner.begin()
         path = None if checkpoint is None else Path(checkpoint)
         self._model = train(runner, state, panel, self.progress, path, resume)
         self.method, self._seen = runner.method, (panel, data)
@@ -172,7 +172,7 @@ class Forecaster:
         """
         model, panel = self.model, self.read(data, sites=True, **reading)
         model.check_period(panel)
-        if not self.method.aggregator:
+        if not self.method.topology.federated:
             raise CelltideError(f"--method {self.settings.method} is not federated; train it again")
         if last_period(panel)[:19] < model.until[:19]:
             raise CelltideError(
@@ -182,23 +182,15 @@ class Forecaster:
         self._seen = panel, data
         if fingerprint(panel) == model.data:
             return self.summary | {"outcome": "unchanged", "uplink_bytes": 0, "downlink_bytes": 0}
-        usual = max(self.settings.rounds // UPDATE_SHARE, 2)
-        rounds = usual if rounds is None else max(replace(self.settings, rounds=rounds).rounds, 1)
         runner = self._runner(panel)
         if runner.sites.keys().isdisjoint(model.state.sites):
             raise CelltideError(
                 f"the data has none of the model's sites, such as {model.state.sites[0]!r}; "
                 "check the files and --site-col, or train a new model"
             )
-        state = go_on(self.method, model.state, tuple(runner.sites), rounds)
+        state = runner.go_on(model.state, rounds)
         self._model = train(runner, state, panel, self.progress)
-        before, after = set(model.state.sites), self.model.state
-        return self.summary | {
-            "outcome": "adopted" if after.adopted else "rejected",
-            "joined": sorted(set(after.sites) - before),
-            "left": sorted(before - set(after.sites)),
-            "clusters_redrawn": bool(self.method.clusterer) and after.redraw,
-        }
+        return self.summary | msgspec.to_builtins(update_outcome(model.state, self.model.state))
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the model's folder, whole or not at all. What it overwrites can be restored."""
@@ -212,6 +204,10 @@ class Forecaster:
         model = folders.load_model(Path(path), cls(**keywords)._parts)
         forecaster = cls(model.method.settings, **keywords)
         forecaster.method = forecaster.method.on(model.method.base)
+        if keywords.keys() & {"country", "weekend", "holidays"} and model.state.coverage:
+            years = model.state.coverage.start.year, model.state.coverage.end.year
+            calendar = calendar_of(forecaster.settings, *years)
+            model = replace(model, state=replace(model.state, calendar=calendar))
         forecaster._model = replace(model, method=forecaster.method)
         return forecaster
 

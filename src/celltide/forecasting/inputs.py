@@ -1,10 +1,12 @@
 """From a Panel to what an architecture reads."""
 
+from dataclasses import replace
+
+from celltide.core.calendar import Calendar
 from celltide.core.panel import Panel
 from celltide.models.history import History
-from celltide.settings import Settings
 
 
-def history_for(settings: Settings, panel: Panel) -> History:
+def history_for(calendar: Calendar, panel: Panel) -> History:
     """A row for each series of `panel`, on the local clock."""
-    return History.of(panel).with_holidays(settings.country, settings.holidays)
+    return replace(History.of(panel), calendar=calendar)

@@ -8,17 +8,19 @@ import numpy as np
 import polars as pl
 
 from celltide.core.arrays import Floats, Ints
+from celltide.core.calendar import Calendar
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
 from celltide.core.spans import format_span
-from celltide.federation.coordinator import broadcast, model_rows
-from celltide.federation.methods import Method
-from celltide.federation.site import SiteState, received
+from celltide.federation.broadcast import final_weights
+from celltide.federation.methods import Method, Topology
+from celltide.federation.site import SiteState
 from celltide.federation.state import State
 from celltide.forecasting.inputs import history_for
 from celltide.forecasting.prediction import Predictor, in_batches
 from celltide.models.architecture import Architecture, Params
+from celltide.models.catalog import architecture_name
 from celltide.settings import Settings
 
 CALIBRATION_CELLS = 64  # in one piece of work
@@ -28,11 +30,6 @@ def _places(wanted: pl.Series, known: pl.Series) -> Ints:
     """Where each wanted name is among `known`, or -1."""
     place = {name: i for i, name in enumerate(known.to_list())}
     return np.array([place.get(name, -1) for name in wanted.cast(pl.String).to_list()], int)
-
-
-def final_weights(method: Method, state: State) -> list[Params]:
-    """Each of the coordinator's models as the last broadcast delivers it."""
-    return [received(method, broadcast(method, change)) for change in state.changes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,15 +66,15 @@ class Model:
         A real site, which never sees the exact `state.changes`, passes the `members` it received.
         """
         members = list(members or final_weights(method, state))
-        by_site = np.append(model_rows(state), 0)
-        for place, name in enumerate(state.sites if not method.aggregator else ()):
+        by_site = np.append(state.model_rows, 0)
+        for place, name in enumerate(() if method.topology.federated else state.sites):
             if name in sites and (own := sites[name].own) is not None:
-                if method.pooled:
+                if method.topology is Topology.POOLED:
                     members.clear()
                 by_site[place] = len(members)
                 members.append(own)
         member = by_site[_places(panel.sites, pl.Series(state.sites, dtype=pl.String))]
-        history, kept = history_for(method.settings, panel), dict[str, Floats]()
+        history, kept = history_for(state.calendar, panel), dict[str, Floats]()
 
         def calibrate(group: int, cells: Ints) -> None:
             found = method.architecture.calibrate(members[group], history.take(cells), state.trust)
@@ -117,6 +114,10 @@ class Model:
         return self.method.architecture
 
     @property
+    def calendar(self) -> Calendar:
+        return self.state.calendar
+
+    @property
     def trust(self) -> float:
         return self.state.trust
 
@@ -137,14 +138,16 @@ class Model:
 
     def summary(self) -> dict[str, Any]:
         """The last run in figures, ready for JSON."""
-        state, ledger = self.state, self.state.ledger
+        state, ledger = self.state, [entry.as_dict() for entry in self.state.ledger]
         totals = ["uplink_bytes", "downlink_bytes"]
         totals += [key for key in ("airtime_s", "latency_s") if ledger and key in ledger[0]]
         trained = max(sum(array.size for array in member.values()) for member in self.members)
-        validated = next((r for r in reversed(ledger) if r["stage"] == "validate"), {})
+        validated: dict[str, Any] = next(
+            (r for r in reversed(ledger) if r["stage"] == "validate"), {}
+        )
         return {
             "method": self.method.settings.method,
-            "architecture": self.method.model_name,
+            "architecture": architecture_name(self.method.settings),
             "parameters": sum(array.size for array in self.method.base.values()) or trained,
             "trained_parameters": trained,
             "rounds": state.trained,

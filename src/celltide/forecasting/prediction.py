@@ -42,7 +42,7 @@ class Predictor:
     def of(cls, model: "Model", panel: Panel, ends: Ints, horizon: int) -> "Predictor":
         model = model.ready_for(panel, int(ends.min()))
         member, kept = model.state_of(panel)
-        return cls(model, panel, ends, horizon, history_for(model.settings, panel), member, kept)
+        return cls(model, panel, ends, horizon, history_for(model.calendar, panel), member, kept)
 
     def quantiles(self, rows: Ints, quantiles: Floats, progress: Progress = silent) -> Floats:
         """`values[row, window, lead, quantile]` of one counter, NaN before a series begins."""

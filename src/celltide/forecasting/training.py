@@ -4,19 +4,25 @@ import time
 import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from celltide.core.errors import CelltideError
-from celltide.core.options import flag
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress
-from celltide.federation import store
+from celltide.core.stored import digest
+from celltide.federation.checkpoint import (
+    Checkpoint,
+    load_checkpoint,
+    save_checkpoint,
+    settings_that_differ,
+)
 from celltide.federation.local import LocalRunner
+from celltide.federation.methods import Topology
 from celltide.federation.rounds import NoQuorumError
 from celltide.federation.state import State
 from celltide.forecasting.model import Model
+from celltide.settings import Settings
 
 CHECKPOINT_SHARE = 0.05  # of the time, at most, goes to writing checkpoints
 
@@ -26,21 +32,25 @@ def fingerprint(panel: Panel) -> str:
     for row in panel.values:
         values = zlib.crc32(np.ascontiguousarray(row).data, values)
     facts = [panel.ids.cast(str).to_list(), panel.sites.to_list(), str(panel.grid), values]
-    return store.digest(facts, {})
+    return digest(facts, {})
 
 
-def _resumed(path: Path, about: dict[str, Any], runner: LocalRunner) -> State:
-    """Give `runner` the sites' states and the prior that the run began with."""
-    before, state, sites, base = store.load_checkpoint(path)
-    differ = [flag(k) for k, v in about.items() if before.get(k) != v]
-    if differ or state is None:
-        what = "data" if "--data" in differ else f"settings ({', '.join(differ)})"
+def _resumed(path: Path, data: str, runner: LocalRunner) -> State:
+    """Give `runner` the sites' states, and the settings and the prior that the run began with."""
+    found = load_checkpoint(path)
+    same_data = found.about.get("data") == data
+    differ = settings_that_differ(found, runner.method.settings) if same_data else []
+    if differ or not same_data or found.state is None:
+        names = ", ".join(f"`{name}`" for name in differ)
+        what = f"settings ({names})" if differ else "data"
         raise CelltideError(
             f"cannot resume: {path} was written with other {what}; "
             "give the same ones, or start again with --overwrite"
         )
-    runner.method, runner.states = runner.method.on(base), sites
-    return state
+    settings = Settings.stored(found.about["settings"])
+    runner.method = replace(runner.method.on(found.base), settings=settings)
+    runner.states = found.sites
+    return found.state
 
 
 def train(
@@ -53,13 +63,13 @@ def train(
 ) -> Model:
     """Run from `state`, or with `resume` from `checkpoint` if there is one, to a model."""
     data = fingerprint(panel)
-    about = runner.method.settings.as_dict() | {"data": data}
     if checkpoint and resume and checkpoint.exists():
-        state = _resumed(checkpoint, about, runner)
+        state = _resumed(checkpoint, data, runner)
     method, due = runner.method, 0.0
+    about = {"settings": method.settings.as_dict(), "data": data}
 
     def save(path: Path, state: State) -> None:
-        store.save_checkpoint(path, store.Checkpoint(about, state, runner.states, method.base))
+        save_checkpoint(path, Checkpoint(about, state, runner.states, method.base))
 
     progress("Training", state.trained, state.rounds)
     try:
@@ -73,7 +83,7 @@ def train(
             raise
         save(checkpoint, state)
         raise NoQuorumError(f"{error}, and --resume goes on from there") from None
-    if method.pooled and state.trained:  # pooling uploads the data itself
+    if method.topology is Topology.POOLED and state.trained:  # pooling uploads the data itself
         size = 4 * int(np.count_nonzero(panel.values == panel.values))
-        state = replace(state, ledger=(state.ledger[0] | {"uplink_bytes": size}, *state.ledger[1:]))
+        state = replace(state, ledger=(state.ledger[0].with_(uplink_bytes=size), *state.ledger[1:]))
     return replace(Model.adopt(method, state, panel, runner.states, progress), data=data)

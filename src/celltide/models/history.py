@@ -36,6 +36,7 @@ class History:
 
     With several counters a row is one counter of one cell, and `counter` has each row's place in
     the panel's counters. Rows then run through all cells, counter by counter. Some may be empty.
+    When an update is validated, the weights have already been trained on times up to `seen_until`.
     """
 
     values: Floats
@@ -43,6 +44,7 @@ class History:
     period: timedelta
     calendar: Calendar = field(default_factory=Calendar)
     counter: Ints | None = None
+    seen_until: datetime | None = None
 
     @classmethod
     def of(cls, panel: Panel) -> "History":
@@ -62,14 +64,14 @@ class History:
             values[cells, clock[begins]] = given[cells, begins]
         return cls(values, grid.start.replace(tzinfo=None), grid.period, counter=counter)
 
-    def with_holidays(self, country: str | None, dates: tuple[str, ...]) -> "History":
-        end = self.start + self.values.shape[1] * self.period
-        years = range(self.start.year, end.year + 2)
-        return replace(self, calendar=Calendar.of(years, country, dates=dates))
-
     @property
     def per_day(self) -> float:
         return DAY / self.period
+
+    @property
+    def first_unseen(self) -> int:
+        """The first position that no earlier training saw."""
+        return max((self.seen_until - self.start) // self.period, 0) if self.seen_until else 0
 
     def take(self, cells: Ints | slice) -> "History":
         counter = None if self.counter is None else self.counter[cells]

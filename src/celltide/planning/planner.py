@@ -155,7 +155,7 @@ def _figures(pilot: Pilot) -> dict[str, Any]:
 
 
 def _check(forecaster: Forecaster, target: Any, overhead_s: Any, max_rounds: Any) -> None:
-    if not forecaster.method.aggregator:
+    if not forecaster.method.topology.federated:
         raise CelltideError(
             f"--method {forecaster.settings.method} uploads no updates, so there is nothing to plan"
         )

@@ -11,12 +11,14 @@ from celltide.core.errors import CelltideError
 from celltide.core.gaps import mean_of
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
+from celltide.federation.broadcast import final_weights
 from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.messages import Stage
-from celltide.federation.methods import Method, Site
-from celltide.federation.state import State, begin
+from celltide.federation.methods import Method
+from celltide.federation.site import Site
+from celltide.federation.state import State
 from celltide.forecasting.forecaster import Forecaster
-from celltide.forecasting.model import Model, final_weights
+from celltide.forecasting.model import Model
 from celltide.forecasting.scores import daily_change
 from celltide.models.history import scattered
 from celltide.planning.search import Choice, Point
@@ -89,7 +91,7 @@ class Simulation:
         method, held_out = forecaster.method, HeldOut.of(panel, horizon)
         check_country(method.settings.country)
         sites = local_sites(method, panel.until(held_out.cutoff), forecaster.locations)
-        state = begin(method, tuple(sites), panel.grid.period)
+        state = LocalRunner(method, sites).begin()
         if state.stage is Stage.PILOT:
             states = LocalRunner(method, sites).run(state)
             state = next(state for state in states if state.stage is Stage.TRAIN)
@@ -118,5 +120,6 @@ class Simulation:
 
     def _point(self, method: Method, state: State) -> Point:
         model = replace(self.model, members=final_weights(method, state))
-        latency, size = (sum(r[key] for r in state.ledger) for key in ("latency_s", "uplink_bytes"))
+        latency = sum(entry.latency_s or 0 for entry in state.ledger)
+        size = sum(entry.uplink_bytes for entry in state.ledger)
         return Point(state.trained, self.held_out.error(model), latency, size)

@@ -82,7 +82,7 @@ def shapes(panel: Panel, clusters: Ints) -> dict[str, Any]:
 
 def training(model: Model) -> dict[str, Any] | None:
     """Loss, bytes and airtime in each training round."""
-    rounds = [record for record in model.state.ledger if record["stage"] == "train"]
+    rounds = [entry.as_dict() for entry in model.state.ledger if entry.stage == "train"]
     if not rounds:
         return None
     keys = ("loss", "uplink_bytes", "downlink_bytes", "airtime_s", "latency_s")

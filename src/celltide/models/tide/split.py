@@ -2,7 +2,8 @@
 
 Counting back from the cell's last value, one block in four is held out, four times over. A block
 is a day, or less in a short history. So training still sees recent days, which tell most about the
-next ones, and one odd day does not decide the verdict.
+next ones, and one odd day does not decide the verdict. An update is judged only on held-out values
+that came after the earlier training's data.
 """
 
 import numpy as np
@@ -32,8 +33,11 @@ def _part(
 ) -> Examples:
     blocks_back = ((end - 1 - query.ends)[:, None] - query.leads) // block[:, None]
     is_held = (blocks_back % EVERY == 0) & (blocks_back < BLOCKS * EVERY)
+    wanted = is_held == held
+    if held:
+        wanted &= query.ends[:, None] + query.leads >= history.first_unseen
     found = examples(history, query, names)
-    return found._replace(weight=found.weight * (is_held == held))
+    return found._replace(weight=found.weight * wanted)
 
 
 def for_training(
@@ -52,6 +56,8 @@ def held_out(history: History, names: InputNames, cells: Ints, origins: int) -> 
     turn, cells = np.tile(np.arange(origins), len(cells)), np.repeat(cells, origins)
     begin, end, block = _spans(history, cells)
     there = np.clip((end - begin) // (block * EVERY), 1, BLOCKS)
+    if history.first_unseen:
+        there = np.clip(np.ceil((end - history.first_unseen) / (block * EVERY)), 1, there)
     ahead = block * (0.4 + scattered(turn))
     ends = np.maximum(end - np.ceil(turn % there * EVERY * block + ahead).astype(int), begin + 1)
     skipped = np.maximum(ahead - block, 0)[:, None]

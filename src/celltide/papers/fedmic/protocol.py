@@ -19,7 +19,7 @@ from celltide.data.reading import read
 from celltide.data.telecom_italia import is_activity_file, read_activity
 from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.methods import method_of
-from celltide.federation.state import State, begin
+from celltide.federation.state import State
 from celltide.forecasting.model import Model
 from celltide.forecasting.training import train
 from celltide.models.architecture import Vector
@@ -150,7 +150,7 @@ def experiment(
     """Train and test one method. `parts` are an architecture, aggregator or clusterer of yours."""
     method, known = method_of(settings, **parts), task.panel.until(task.split)
     runner = _Watched(method, local_sites(method, known, locations))
-    model = train(runner, begin(method, tuple(runner.sites), known.grid.period), known, progress)
+    model = train(runner, runner.begin(), known, progress)
     forecast, points = _one_step(model, task), {}
     for round, change in runner.weights.items() if curve else ():
         then = replace(model, members=[method.layout.unflatten(method.start + change)])

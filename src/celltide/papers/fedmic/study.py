@@ -12,11 +12,11 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load as load_arrays
 
+from celltide.core import stored
 from celltide.core.errors import CelltideError
 from celltide.core.files import replacing
 from celltide.core.progress import Progress, silent
 from celltide.data.locations import check_locations
-from celltide.federation import store
 from celltide.forecasting.training import fingerprint
 from celltide.io.writing import check_place, write_table
 from celltide.papers.fedmic import figures, tables
@@ -47,23 +47,23 @@ def _kept(path: Path) -> Result | None:
     """A finished run, unless there is none or it is damaged."""
     with suppress(FileNotFoundError, SafetensorError, KeyError, TypeError):
         arrays = load_arrays(path.read_bytes())
-        if arrays.pop("sha256").tobytes() == store.digest(FORMAT, arrays).encode():
+        if arrays.pop("sha256").tobytes() == stored.digest(FORMAT, arrays).encode():
             return Result(**arrays)
     return None
 
 
 def _keep(path: Path, result: Result) -> None:
     arrays = result._asdict()
-    arrays["sha256"] = np.frombuffer(store.digest(FORMAT, arrays).encode(), np.uint8)
+    arrays["sha256"] = np.frombuffer(stored.digest(FORMAT, arrays).encode(), np.uint8)
     with replacing(path) as scratch:
-        scratch.write_bytes(store.to_bytes(arrays))
+        scratch.write_bytes(stored.to_bytes(arrays))
 
 
 def _path(folder: Path, task: Task, settings: Settings, locations: Any) -> Path:
     """Named after all that the run depends on, so that no other run is mistaken for it."""
     sites = task.panel.sites if locations and settings.method == "fedda" else ()
     facts = [FORMAT, version("celltide"), fingerprint(task.panel), task.split, settings.as_dict()]
-    key = store.digest([facts, [locations.get(site) for site in sites]], {})
+    key = stored.digest([facts, [locations.get(site) for site in sites]], {})
     return folder / f"{settings.method}-{key[:20]}.safetensors"
 
 

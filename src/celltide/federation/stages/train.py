@@ -1,0 +1,132 @@
+"""A training round: sites improve the model on their own data, and the coordinator combines."""
+
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+
+from celltide.core.arrays import Ints
+from celltide.federation.aggregation import Updates, bound
+from celltide.federation.ledger import Entry
+from celltide.federation.messages import Request, Stage, Upload
+from celltide.federation.scores import mean_scores, relative_losses
+from celltide.federation.site import Site, SiteState
+from celltide.federation.stages.base import Procedure, Replies
+from celltide.federation.state import State
+from celltide.federation.upload import Draft, compress_with_feedback, through, train_locally
+from celltide.models.architecture import Vector
+from celltide.settings import AggregationSettings
+
+MEASURING_SITES = 6  # of a round's participants, those that also score the model for the ledger
+MEASURED_ROUNDS = 20  # at most, evenly spread
+
+
+class Train(Procedure):
+    """Each site uploads its own compressed update."""
+
+    def choose(self, state: State, present: Ints) -> Ints:
+        return self._sample(state, present, self.method.settings.participants)
+
+    def requests(self, state: State, sites: Ints) -> list[Request]:
+        measuring = MEASURING_SITES if is_measured(state, MEASURED_ROUNDS) else 0
+        payloads = self._payloads(state, sites, state.changes)
+        accepted = state.accepted[sites].tolist()
+        return [
+            self._request(
+                state, weights=(payloads[i],), measure=i < measuring, accepted=accepted[i]
+            )
+            for i in range(len(sites))
+        ]
+
+    def answer(self, site: Site, request: Request, memory: SiteState) -> tuple[Upload, SiteState]:
+        method = self.method
+        [params] = self._models(request)
+        scores = relative_losses(method, site.history, [params]) if request.measure else ()
+        carried = memory.error if request.accepted == memory.round else memory.carried
+        if not method.settings.feedback:
+            carried = None
+        draft = Draft(method, site.history, params, self._rng(site, request), error=carried)
+        draft = through((train_locally, compress_with_feedback), draft)
+        memory = replace(
+            memory, round=request.round, error=draft.error, carried=carried, share=draft.error_share
+        )
+        return Upload(request.round, draft.payload, scores), memory
+
+    def decode(self, payload: bytes) -> Vector:
+        return self.method.codec.decode(payload, self.method.layout.size)
+
+    def close(self, state: State, replies: Replies, entry: Entry) -> tuple[State, Entry]:
+        scores = mean_scores(replies.scores, 1)
+        entry = entry.with_(loss=1 + float(scores[0]) if len(scores) else None)
+        state = one_round_on(state, then=Stage.VALIDATE)
+        if not replies.vectors:
+            return state, entry
+        sites = list(replies.vectors)
+        updates = self._updates(state, sites, np.stack(list(replies.vectors.values())))
+        change, shares = self.method.aggregation.aggregator(updates)
+        moves = self._moves(len(state.changes), np.asarray(change, np.float32), updates)
+        after = moved(state, moves, sites, self.method.settings)
+        if after is not state and shares is not None:
+            pairs = zip(sites, shares, strict=True)
+            attention = {state.sites[site]: round(float(share), 6) for site, share in pairs}
+            entry = entry.with_(attention=attention)
+        return after, entry
+
+    def _updates(self, state: State, sites: list[int], changes: Vector) -> Updates:
+        settings = self.method.settings
+        return Updates(
+            bound(changes, settings.longest_update) if settings.bounded else changes,
+            state.clusters[sites],
+            self.method.layout.tensors,
+            settings.bounded,
+            None if state.anchor is None else state.anchor - state.changes[0],
+        )
+
+    def _moves(self, models: int, shared: Vector, updates: Updates) -> Vector:
+        """A row for each model. That of a cluster goes half the shared way and half its own."""
+        moves = np.repeat(shared[None], models, axis=0)
+        for cluster in range(models - 1):
+            inside = updates.clusters == cluster
+            if inside.any():
+                own = self.method.aggregation.aggregator(updates.take(inside)).change
+                moves[cluster + 1] = (shared + own) / 2
+        return moves
+
+
+class TrainAlone(Procedure):
+    """Without a federation every site trains weights of its own, and uploads nothing."""
+
+    def requests(self, state: State, sites: Ints) -> list[Request]:
+        return [self._request(state)] * len(sites)
+
+    def answer(self, site: Site, request: Request, memory: SiteState) -> tuple[Upload, SiteState]:
+        params = memory.own or self.method.initial
+        own = self.method.architecture.train(params, site.history, self._rng(site, request))
+        return Upload(request.round), SiteState(own=own)
+
+    def close(self, state: State, replies: Replies, entry: Entry) -> tuple[State, Entry]:
+        return one_round_on(state, then=Stage.DONE), entry
+
+
+def is_measured(state: State, most: int) -> bool:
+    """Whether this training round is one of at `most` so many that are spread over the run."""
+    return state.trained % ceil(state.rounds / most) == 0
+
+
+def one_round_on(state: State, then: Stage) -> State:
+    """Count one more training round, and after the last go to the stage `then`."""
+    trained = state.trained + 1
+    return replace(state, trained=trained, stage=then if trained >= state.rounds else state.stage)
+
+
+def moved(state: State, moves: Vector, sites: list[int], settings: AggregationSettings) -> State:
+    """Step by the `moves` that `sites` made, with momentum, unless that would overflow."""
+    if state.velocity is not None:
+        moves = moves + np.float32(settings.momentum) * state.velocity
+    changes = state.changes + np.float32(settings.beta) * moves
+    if not np.isfinite(changes).all():
+        return state
+    accepted = state.accepted.copy()
+    accepted[sites] = state.round
+    velocity = moves if settings.momentum else None
+    return replace(state, changes=changes, velocity=velocity, accepted=accepted)

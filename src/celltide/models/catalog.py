@@ -1,0 +1,55 @@
+"""From settings to an architecture, and to the calendar that it reads."""
+
+from dataclasses import replace
+
+from celltide.core.calendar import Calendar
+from celltide.models.architecture import Architecture, Params
+from celltide.models.baselines import SVR, SVR_EXAMPLES, Repeat
+from celltide.models.lags import Window
+from celltide.models.lstm.network import DualLSTM
+from celltide.models.tide.model import Tide, prior
+from celltide.models.windowed import Windowed
+from celltide.settings import CalendarSettings, Settings
+
+YEARS_AHEAD = 10  # for which a model keeps its calendar
+_METHODS_WITH_A_MODEL = ("svr", "last-value", "seasonal-naive")
+
+
+def architecture_name(settings: Settings) -> str:
+    """Some methods bring a model of their own, whatever `architecture` says."""
+    return settings.method if settings.method in _METHODS_WITH_A_MODEL else settings.architecture
+
+
+def architecture_of(settings: Settings) -> Architecture:
+    name = architecture_name(settings)
+    proximal = settings.proximal if settings.method == "fedprox" else 0.0
+    window = Window(settings.adjacent, settings.periodic, settings.cycle)
+    if name == "last-value":
+        return Windowed(Repeat(), Window(1, 0, settings.cycle))
+    if name == "seasonal-naive":
+        return Windowed(Repeat(), Window(0, 1, settings.cycle))
+    if name == "svr":
+        return Windowed(SVR(), window, SVR_EXAMPLES, hold_out=False)
+    if name == "dual-lstm":
+        lstm = DualLSTM(settings.adjacent, settings.passes, settings.dropout, proximal)
+        # Only a federation validates, so nothing else has a use for values held out.
+        return Windowed(lstm, window, hold_out=settings.hold_out and settings.federated)
+    return Tide(prior() if settings.prior else {}, settings.passes, proximal)
+
+
+def base_of(architecture: Architecture) -> Params:
+    """The weights that `architecture` holds fixed, beside those that it trains."""
+    return architecture.base if isinstance(architecture, Tide) else {}
+
+
+def with_base(architecture: Architecture, base: Params) -> Architecture:
+    """`architecture` on the fixed weights of a saved model or run, as the shipped ones change."""
+    if base and isinstance(architecture, Tide):
+        return replace(architecture, base=base)
+    return architecture
+
+
+def calendar_of(settings: CalendarSettings, first_year: int, last_year: int) -> Calendar:
+    """The calendar for data from `first_year` to `last_year`, and for `YEARS_AHEAD` more."""
+    years = range(first_year, last_year + YEARS_AHEAD + 1)
+    return Calendar.of(years, settings.country, settings.weekend, settings.holidays)
