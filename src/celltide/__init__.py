@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from celltide.forecasting.forecaster import Forecaster
     from celltide.planning.planner import plan_uplink
     from celltide.report.page import write_report
+    from celltide.report.plotting import plot
 
 __all__ = [
     "CelltideError",
@@ -19,6 +20,7 @@ __all__ = [
     "advise",
     "evaluate",
     "plan_uplink",
+    "plot",
     "read",
     "write_report",
 ]
@@ -28,6 +30,7 @@ _HOMES = {
     "advise": "advice.adviser",
     "evaluate": "forecasting.evaluation",
     "plan_uplink": "planning.planner",
+    "plot": "report.plotting",
     "read": "data.reading",
     "write_report": "report.page",
 }

@@ -1,126 +1,150 @@
-import re
-import shutil
-from base64 import b64decode
+"""The report in a real browser."""
+
+from dataclasses import replace
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import polars as pl
 import pytest
 from advice.networks import days, panel_of
-from report.browser import Browser
+from playwright.sync_api import expect
+from report.pages import NAMES, check_sound, point_at, texts
 
-from celltide import Forecaster, advise, evaluate, write_report
-from celltide.core.grid import DAY
+from celltide import Forecaster, advise, evaluate
+from celltide.core.counters import Counter
+from celltide.core.grid import DAY, HOUR, Grid
 from celltide.data.generator import generate
-from celltide.forecasting.forecasts import FAN, Forecasts
-from celltide.report import fans
-from celltide.report.series import shapes
+from celltide.forecasting.forecasts import FAN
+from celltide.report import packing, wording
+from celltide.report import page as pages
+from celltide.report.cards import Section
+from celltide.report.views import Chapter, Fact, Fan, View
 
-NAMES = sorted(["007", "</script><!--", "<img src=x>", 'a&amp;b "q" + 50% #1', "{{ 7*7 }}", "北京"])
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        pytest.skip("there is no Chromium on PATH")
-    browser = Browser(program, tmp_path_factory.mktemp("profile"))
-    yield browser
-    browser.close()
-
-
-@pytest.fixture(scope="module")
-def advice():
-    loads = {name: days(seed=i) * (i + 1) for i, name in enumerate(NAMES)}
-    loads["{{ 7*7 }}"][-30:] = np.nan
-    cells = {
-        "unique_id": NAMES,
-        "capacity": [2000, 2000, 400, 2000, 2000, 2000],
-        "sleep_below": [30.0, 60, 90, 120, 150, None],
-        "covered_by": ["北京", *[None] * 5],
-        "lon": np.arange(6.0),
-        "lat": np.zeros(6),
-    }
-    return advise(panel_of(loads), Forecaster(rounds=0), cells=pl.DataFrame(cells))
+A4_WIDTH = 703  # pixels between the margins
+LONG_NAME = "SubNetwork=North,ManagedElement=eNB{:05},ENodeBFunction=1,EUtranCellFDD={}".format
 
 
 @pytest.fixture
-def page(browser, advice, tmp_path):
-    browser.open(write_report(advice, tmp_path, title="<b>export</b>.csv"))
-    yield browser
-    assert not browser.complaints()
+def page(visit, advice):
+    return visit(advice, title="<b>export</b>.csv")
 
 
-def sound(browser):
-    """Every chart is drawn, and nothing that should be a number is not."""
-    assert not browser.complaints()
-    assert len(browser.texts(".chart")) == len(browser.texts(".chart svg")) >= 2
-    html = browser.value("document.querySelector('main').innerHTML")
-    assert not re.findall(r"NaN|\bnan\b|\binf\b|undefined|Infinity|>None<|Invalid", html)
-    assert browser.value("document.documentElement.scrollWidth <= innerWidth")
-
-
-def test_it_leads_with_the_answer_and_loads_nothing(page, advice):
-    sound(page)
-    assert page.texts("h1 em") == ["4 cells", "1 cell"]
-    assert page.texts(".bars b")[:3] == [
-        f"{e:.2f}" for e in advice.evaluation.accuracy["mase"].values()
-    ]
-    assert page.texts("#sleep td")[:4] == ["007", "Mon 01:00–06:00", "北京", "5"]
-    assert len(page.seen("Network.requestWillBeSent")) == 1
+def test_it_leads_with_the_answer(page, advice):
+    check_sound(page)
+    assert texts(page, "h1 strong") == ["4 cells", "1 cell"]
+    errors = advice.evaluation.accuracy["mase"].values()
+    assert texts(page, ".bars b")[:3] == [f"{error:.2f}" for error in errors]
+    assert texts(page, "#sleep td")[:4] == ["007", "Mon 01:00–06:00", "北京", "5"]
 
 
 def test_names_stay_text(page):
-    assert sorted(page.texts("#matches bdi")) == NAMES
-    assert page.texts("#congestion a") == ["<img src=x>"]
-    assert page.texts("#problems a") == ["{{ 7*7 }}"]
-    assert page.texts("header bdi") == ["<b>export</b>.csv"]
-    assert (page.texts("img"), len(page.texts("script"))) == ([], 2)
+    assert sorted(texts(page, "#matches bdi")) == NAMES
+    assert texts(page, "#congestion a") == ["<img src=x>"]
+    assert texts(page, "#problems a") == ["{{ 7*7 }}"]
+    assert texts(page, "header bdi") == ["<b>export</b>.csv"]
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
 
 
-def test_searching_links_and_the_map_choose_a_cell(page):
-    assert page.texts("#name") == ["<img src=x>"]  # the one at risk
-    page.type("#search", "SCRIPT")
-    assert page.texts("#matches bdi") == page.texts("#name") == ["</script><!--"]
-    page.type("#search", "(no such")
-    assert page.texts("#count") == ["No cell has that name"]
-    page.point("#sleep tr:last-child a", click=True)
-    assert page.texts("#name") == ['a&amp;b "q" + 50% #1']
-    page.point("#map svg", 0.99, click=True)
-    assert page.texts("#name") == ["北京"]
+def test_every_way_to_choose_a_cell_changes_the_address(page):
+    visited = [(page.url, "<img src=x>")]  # the one at risk
+
+    def arrived_at(name):
+        assert page.text_content("#name") == name
+        visited.append((page.url, name))
+
+    page.locator("#matches button", has_text="007").click()
+    arrived_at("007")
+    page.locator("#search").press_sequentially("SCRIPT")
+    assert texts(page, "#matches bdi") == ["</script><!--"]
+    arrived_at("</script><!--")
+    page.click("#sleep tbody tr:last-child a")
+    arrived_at('a&amp;b "q" + 50% #1')
+    page.click("#map svg", position=point_at(page, "#map svg", 0.99))
+    page.click("nav a:last-child")  # a section's link keeps the cell
+    arrived_at("北京")
+
+    for _, name in reversed(visited[:-1]):
+        page.go_back()
+        expect(page.locator("#name")).to_have_text(name)
+    for address, name in visited[-2:]:
+        page.goto("about:blank")
+        page.goto(address)
+        assert page.text_content("#name") == name
 
 
-def test_a_link_takes_effect_once_and_back_returns_to_it(page):
-    settle = "new Promise((done) => setTimeout(done, 100))"
-    page.value("$('sleep').querySelector('a').click(), $('matches').children[0].click()")
-    page.value(settle)
-    assert page.texts("#name") == ["<img src=x>"]
-    page.point("#problems a", click=True)
-    assert page.texts("#name") == ["{{ 7*7 }}"]
-    page.value("new Promise((done) => (addEventListener('hashchange', done), history.back()))")
-    assert page.texts("#name") == ["007"]
+def test_an_unknown_cell_is_not_taken_for_another(page):
+    page.fill("#search", "(no such")
+    assert page.text_content("#count") == "No cell has that name"
+    page.goto(page.url + "#cell=00")
+    page.wait_for_selector("#warnings >> text=no chart of a cell with that name")
+    assert (page.text_content("#name"), page.locator("#fan svg").count()) == ("00", 0)
 
 
-def test_a_fan_shows_the_forecast_at_its_time(page, advice):
-    page.type("#search", "007")
-    assert "next busy hour Mon 26 Jan 20:00 · covered by 北京" in page.texts("#facts")[0]
-    assert len(page.texts("#fan .shade")) == 2  # last night's sleep and tonight's
-    page.point("#fan svg", 0.995)
-    time, band, median = page.texts("#fan .tip > *")
-    low, high = band.removeprefix("80% band: ").split(" to ")
-    shown = [float(low), float(median.removeprefix("median: ")), float(high)]
-    assert time == "Mon 26 Jan 23:00"
-    assert shown == pytest.approx(
-        [advice.ahead.at(q)[0, 0, -1] for q in FAN], rel=0.005
-    )  # 3 digits
+def test_a_mouse_a_finger_and_the_keyboard_show_the_values_of_the_table(page, advice):
+    page.fill("#search", "007")
+    low, median, high = (wording.amount(advice.ahead.at(q)[0, 0, -1]) for q in FAN)
+    last = ["Mon 26 Jan 23:00", f"80% band: {low} to {high}", f"median: {median}"]
+    for act in (page.hover, page.tap):
+        act("#fan svg", position=point_at(page, "#fan svg", 0.995))
+        assert page.is_visible("#fan .tip") and texts(page, "#fan .tip > *") == last
+        page.mouse.move(0, 0)
+    page.press("#fan svg", "Home")
+    page.press("#fan svg", "ArrowRight")
+    load = wording.amount(advice.panel.values[0, 17 * 24 + 1])
+    assert texts(page, "#fan .tip > *") == ["Thu 22 Jan 01:00", f"real load: {load}"]
 
 
-def test_the_clock_follows_summer_time(browser, tmp_path):
+def test_the_script_rounds_as_the_tables_do(page):
+    rng = np.random.default_rng(0)
+    edges = [0, 0.5, 99.96, 100.5, 101.5, 1.125, 999_999.5, 999.6e6, -1234.5, 1e-3, 9.996e-4]
+    loads = np.float32([*edges, *10 ** rng.uniform(-6, 17, 300)]).tolist()
+    assert page.evaluate("(all) => all.map(amount)", loads) == list(map(wording.amount, loads))
+    shares = [0, 0.125, 0.0999, 1, *rng.random(100).tolist()]
+    assert page.evaluate("(all) => all.map(percent)", shares) == list(map(wording.percent, shares))
+
+
+def test_a_cell_has_its_sleep_times_and_is_marked_if_stale(page):
+    page.fill("#search", "007")
+    facts = "asleep Mon 26 Jan 01:00–06:00 · next busy hour Mon 26 Jan 20:00 · covered by 北京"
+    assert page.text_content("#facts").startswith(facts)
+    assert page.locator("#fan .shade").count() == 2  # last night's sleep and tonight's
+    page.fill("#search", "7*7")
+    assert texts(page, "#matches span") == ["stale"]
+    assert texts(page, "#warnings p") == ["Stale: its last value is from Sat 24 Jan 17:00."]
+
+
+def test_the_map_names_its_dots_and_keeps_them_on_paper(page):
+    page.hover("#map svg", position=point_at(page, "#map svg", 0.01))
+    assert texts(page, "#map .tip > *") == ["007", "Sleeps"]
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": A4_WIDTH, "height": 900})
+    check_sound(page)
+    edges = "(all) => all.map((dot) => dot.getBoundingClientRect()).map((b) => [b.left, b.right])"
+    dots = page.locator("#map circle").evaluate_all(edges)
+    assert len(dots) == 6 and all(0 < left < right < A4_WIDTH for left, right in dots)
+
+
+def test_each_counter_has_its_own_view_and_scores(visit):
+    panel = panel_of({"a": days(), "b": days(seed=1)})
+    users = Counter("users", np.array([np.full(21 * 24, np.nan), days(seed=2) / 50]))
+    result = evaluate(replace(panel, counters=(*panel.counters, users)), Forecaster(rounds=0))
+    page = visit(result)
+    check_sound(page)
+    assert texts(page, "#views button") == []  # cell a has no users
+    error = result.accuracy["counters"]["users"]["mase"]["celltide"]
+    assert texts(page, "#counters tr:last-child td")[:2] == ["users", f"{error:.2f}"]
+    page.fill("#search", "b")
+    page.click("#views >> text=users")
+    page.reload()
+    page.press("#fan svg", "End")
+    assert texts(page, "#fan .tip span")[-1] == f"real load: {users.values[1, -1]:.3g}"
+
+
+def test_the_clock_follows_summer_time(visit):
     start = datetime(2026, 3, 20, tzinfo=ZoneInfo("Europe/Rome"))
     panel = panel_of({"a": days(9)}, start=start, timezone="Europe/Rome")
-    browser.open(write_report(advise(panel, Forecaster(rounds=0)), tmp_path))
-    times = [browser.value(f"timeAt({9 * 24 + lead})") for lead in (1, 2, 23)]
+    page = visit(advise(panel, Forecaster(rounds=0)))
+    times = [page.evaluate(f"views[0].clock.name({9 * 24 + lead})") for lead in (1, 2, 23)]
     assert times == ["Sun 29 Mar 01:00", "Sun 29 Mar 03:00", "Mon 30 Mar 00:00"]
 
 
@@ -129,72 +153,70 @@ def test_the_clock_follows_summer_time(browser, tmp_path):
     [
         lambda f: advise(panel_of({"one value": [3]}), f),
         lambda f: advise(panel_of({"zero": np.zeros(200)}), f, horizon=1),
-        lambda f: advise(panel_of({"z": (days() - 90) * 1e9}), f, horizon="7d"),
+        lambda f: advise(panel_of({LONG_NAME(1, 1): (days() - 90) * 1e9}), f, horizon="7d"),
         lambda f: advise(generate(2, 60, DAY), f),
         lambda f: evaluate(generate(3, 5, timedelta(minutes=1)), f),
         lambda f: evaluate(panel_of({1: np.arange(40)}), f),
     ],
 )
-def test_odd_data_give_a_sound_page_on_a_phone(browser, tmp_path, make):
-    browser.open(write_report(make(Forecaster(rounds=0)), tmp_path), width=390)
-    sound(browser)
+def test_odd_data_give_a_sound_page_on_a_phone(visit, make):
+    check_sound(visit(make(Forecaster(rounds=0)), width=390))
 
 
-def test_cells_that_do_not_fit_are_the_calm_ones(browser, advice, tmp_path, monkeypatch):
-    monkeypatch.setattr(fans, "BUDGET", 700)
-    browser.open(write_report(advice, tmp_path))
-    sound(browser)
-    assert browser.texts("#matches bdi") == ["<img src=x>", "007"]
-    assert "the first 2 cells of 6" in browser.texts(".detail")[0]
+def test_cells_that_do_not_fit_are_the_calm_ones(visit, advice, monkeypatch):
+    monkeypatch.setattr(packing, "BUDGET", 650)
+    page = visit(advice)
+    check_sound(page)
+    assert texts(page, "#matches bdi") == ["<img src=x>", "007"]
+    assert "the first 2 cells of 6" in page.text_content(".detail")
 
 
-def test_ten_thousand_cells_fit_in_five_megabytes(browser, tmp_path):
-    """One real backtest at 15 minutes, repeated under long names."""
-    quarter, count = timedelta(minutes=15), 10_000
-    one = evaluate(generate(1, 5, quarter), Forecaster(rounds=0))
-    name = "SubNetwork=North,ManagedElement=eNB{0:05},ENodeBFunction=1,EUtranCellFDD={0:05}".format
-    many = type(one)(
-        panel_of({name(i): one.panel.values[0] for i in range(count)}, quarter),
-        one.model,
-        Forecasts(one.forecasts.ends, np.array(FAN), one.forecasts.values.repeat(count, axis=0)),
-        one.accuracy,
-        one.scores.take(np.arange(len(one.scores.sql)).repeat(count)),
-        one.columns,
-    )
-    browser.open(path := write_report(many, tmp_path))
-    assert path.stat().st_size < 5_000_000
-    assert browser.texts("#count") == ["The first 100 of 10,000 cells"]
-    browser.type("#search", "enb09999")
-    assert browser.texts("#name") == [name(9999)]
-    sound(browser)
+@pytest.fixture
+def many_cells(monkeypatch):
+    """A result of a new kind: `count` cells under 3GPP names, whose load is their number plus 1."""
+
+    def chapter(count):
+        panel = panel_of({LONG_NAME(i // 3, i % 3): np.full(300, i + 1.0) for i in range(count)})
+        fan = Fan("forecast", 300, panel.values[:, :96, None] * [0.5, 1, 2])
+        size = Fact(panel.values[:, 0], order="Largest first")
+        grid = Grid(panel.grid.start, HOUR / 4)
+        view = View("y", "y", panel.ids, grid, panel.values, [fan], facts=[size])
+        return Chapter("test", panel, [Section("top", "Top", "Top", [])], [view])
+
+    monkeypatch.setitem(pages.CHAPTERS, int, chapter)
 
 
-@pytest.mark.parametrize("name", ["{:05}".format, ("小区<{:05}>" + "&" * 300).format])
-def test_packed_fans_keep_to_the_budget_and_to_the_values(name):
-    count, ends = 10_000, np.array([72])
-    panel = panel_of({name(i): days(3) for i in range(count)})
-    forecasts = Forecasts(ends, np.array(FAN), np.ones((count, 1, 24, 3)))
-    two = [fans.Fan("", forecasts, np.ones((count, 24), bool))] * 2
-    packed, shown = fans.pack_fans(panel, two, {}, np.full(count, -1), np.arange(count))
-    assert len(fans.htmlsafe_json_dumps(packed)) < fans.BUDGET + 1000
-    assert (len(shown) == count) == (len(name(0)) == 5)
-    codes = np.frombuffer(b64decode(packed["codes"]), np.uint8)[: packed["history"]]
-    top = np.frombuffer(b64decode(packed["numbers"]["top"]), "<f4")[0]
-    means = days(3)[packed["first"] :].reshape(-1, packed["stride"]).mean(axis=1)
-    assert top * ((codes - 1) / 254) ** 2 == pytest.approx(means, rel=0.025)
+def test_the_list_reaches_every_cell_in_both_directions(visit, many_cells):
+    page = visit(250)
+    assert texts(page, "#matches bdi")[:2] == ["eNB00000 / 0", "eNB00000 / 1"]
+    for last in (199, 249):
+        page.eval_on_selector("#matches", "(list) => (list.scrollTop = list.scrollHeight)")
+        page.wait_for_selector(f"#matches button[value='{last}']")
+    page.select_option("#sort", "Largest first")
+    assert page.eval_on_selector("#matches", "(list) => list.scrollTop") == 0
+    assert texts(page, "#matches span")[:2] == ["250", "249"]
+    page.click("#reverse")
+    assert texts(page, "#matches span")[:2] == ["1", "2"]
 
 
-def test_a_clusters_shape_is_its_cells_usual_day_by_the_clock():
-    loads = {"a": days()[7:], "b": 9 * days()[7:], "c": np.ones(21 * 24 - 7)}
-    found = shapes(panel_of(loads, start=datetime(2026, 1, 5, 7)), np.array([0, 0, 1]))["lines"]
-    assert [line["name"] for line in found] == ["Cluster 0 (2)", "Cluster 1 (1)"]
-    assert found[0]["values"] == pytest.approx(days(1) / 160, rel=0.04)
-    assert found[1]["values"] == [1] * 24
+def test_ten_thousand_cells_fit_in_five_megabytes(visit, many_cells, tmp_path):
+    page = visit(10_000)
+    assert (tmp_path / "report.html").stat().st_size < 5_000_000
+    assert page.text_content("#count") == "10,000 cells"
+    page.fill("#search", "enb03333")
+    assert page.text_content("#name") == LONG_NAME(3333, 0)
+    page.press("#fan svg", "End")
+    median = texts(page, "#fan .tip span")[1].removeprefix("median: about ")
+    assert float(median.replace(",", "")) == pytest.approx(10_000, rel=0.01)
+    check_sound(page)
 
 
-def test_the_demo_shows_every_chart(browser, demo):
-    browser.open(demo[0] / "report.html")
-    sound(browser)
-    charts = browser.value("[...document.querySelectorAll('.chart')].map((chart) => chart.id)")
+def test_the_demo_shows_every_chart_on_a_phone_and_on_paper(visit, demo):
+    page = visit(demo[0] / "report.html", width=390)
+    check_sound(page)
+    charts = page.locator(".chart").evaluate_all("(all) => all.map((chart) => chart.id)")
     assert " ".join(charts) == "fan outlook map leads calibration shapes curve bytes airtime"
-    assert browser.texts(".badge") == ["Generated traffic, not measurements"]
+    assert texts(page, ".badge") == ["Generated traffic, not measurements"]
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": A4_WIDTH, "height": 900})
+    check_sound(page)

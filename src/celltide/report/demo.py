@@ -7,6 +7,7 @@ import polars as pl
 
 from celltide.advice.adviser import advise
 from celltide.advice.result import Advice, check_folder
+from celltide.core.files import replacing
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
 from celltide.data.generator import generate
@@ -14,7 +15,7 @@ from celltide.forecasting.forecaster import Forecaster
 from celltide.io.writing import write_table
 from celltide.radio import Scenario
 from celltide.report.page import REPORT, write_report
-from celltide.report.picture import write_picture
+from celltide.report.plotting import plot
 
 CELLS, DAYS, BACKTESTED_DAYS = 60, 35, 7
 GROUP = 4  # cells, of which the largest covers the others
@@ -61,7 +62,10 @@ def run(folder: Path, progress: Progress = silent) -> Advice:
     advice = advise(panel, forecaster, cells=cells, windows=BACKTESTED_DAYS)
     assert advice.evaluation
     write_report(advice, folder / REPORT, generated=True)
-    write_picture(advice.evaluation, folder / PICTURE, "Generated traffic, not measurements")
+    picture = plot(advice.evaluation)
+    picture.suptitle("Generated traffic, not measurements", fontweight="bold")
+    with replacing(folder / PICTURE) as scratch:
+        picture.savefig(scratch)
     advice.write(folder)
     write_table(panel.to_frame(), folder / TRAFFIC)
     write_table(cells, folder / CELL_TABLE)

@@ -1,35 +1,67 @@
 """The report: one HTML file that needs no network."""
 
 from base64 import b64encode
-from collections.abc import Iterable
-from datetime import datetime, timedelta
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from hashlib import sha256
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from celltide.advice.result import Advice, hours, percent
+from celltide.advice.result import Advice
 from celltide.core.errors import CelltideError
-from celltide.core.files import replacing
-from celltide.core.grid import HOUR
+from celltide.core.files import write_bytes
+from celltide.core.panel import Panel
 from celltide.core.spans import format_span
 from celltide.core.wording import counted
 from celltide.forecasting.evaluation import Evaluation
-from celltide.forecasting.scores import FORECASTERS
-from celltide.io.writing import check_place
-from celltide.report.content import content
-from celltide.report.fans import LONGEST_NAME
+from celltide.io.writing import Place, check_place
+from celltide.report.cards import Chart, Section
+from celltide.report.packing import pack
+from celltide.report.sections import accuracy, advice
+from celltide.report.views import Chapter, View
 
 REPORT = "report.html"
-SCRIPTS = ("charts.js", "page.js", "cells.js")
-PROBLEM_NAMES = 12
+# Each uses only those before it while it loads.
+SCRIPTS = (
+    *("elements", "numbers", "clock", "chart", "cursor"),
+    *("views", "detail", "finder", "map", "main"),
+)
+
+Result = Advice | Evaluation
+
+CHAPTERS: dict[type, Callable[[Any], Chapter]] = {
+    Advice: advice.chapter,
+    Evaluation: accuracy.chapter,
+}
 
 
-def report_path(path: str | Path, inputs: Iterable[Path] = ()) -> Path:
+def write_report(
+    result: Result | Sequence[Result], path: str | Path, *, title: str = "", generated: bool = False
+) -> Path:
+    """Write a report, as one HTML file that opens offline, and return its path.
+
+    Args:
+        result: What `evaluate` or `advise` gave, or a list of such results. The first heads the
+            page.
+        path: The .html file, or a folder to write report.html in.
+        title: Shown at the top, such as the region's name.
+        generated: Marks the traffic as generated, not measured.
+
+    Example:
+        >>> celltide.write_report(celltide.advise("traffic.csv"), "report.html", title="North")
+    """
+    path = report_path(path)
+    write_page(render(result, title, generated), path)
+    return path
+
+
+def report_path(path: str | Path, inputs: Iterable[Place] = ()) -> Path:
     """Where the report goes: `path`, or report.html in it if it is a folder."""
     path = Path(path) / REPORT if Path(path).is_dir() else Path(path)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
@@ -38,66 +70,98 @@ def report_path(path: str | Path, inputs: Iterable[Path] = ()) -> Path:
     return path
 
 
-def _amount(value: float) -> str:
-    if not 1e-3 <= abs(value) < 1e7:
-        return f"{value:.3g}"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+def write_page(page: str, path: Path) -> None:
+    write_bytes(path, page.encode(errors="replace"))
 
 
-def _bytes(count: float) -> str:
-    power = min(int(np.log10(max(count, 1)) // 3), 3)
-    return f"{_amount(count / 1000**power)} {('B', 'kB', 'MB', 'GB')[power]}"
+def chapter_on(result: Result) -> Chapter:
+    if type(result) not in CHAPTERS:
+        kinds = ", ".join(kind.__name__ for kind in CHAPTERS)
+        raise CelltideError(f"there is no report on a {type(result).__name__}, only on: {kinds}")
+    return CHAPTERS[type(result)](result)
 
 
-def _when(time: datetime, form: str = "%a %H:%M") -> str:
-    return time.strftime(form)
-
-
-def _span(span: timedelta) -> str:
-    """`span` in words, with up to two days in hours."""
-    if span % HOUR:
-        return format_span(span).replace("min", " min")
-    if span <= 48 * HOUR or span % (24 * HOUR):
-        return counted(span // HOUR, "hour")
-    return counted(span.days, "day")
-
-
-def render(result: Advice | Evaluation, title: str = "", generated: bool = False) -> str:
+def render(result: Result | Sequence[Result], title: str = "", generated: bool = False) -> str:
     """The page. Its security policy lets only its own script run, and lets nothing load."""
-    pages = Environment(
-        loader=PackageLoader(__package__, "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.policies["json.dumps_kwargs"] = {"allow_nan": False}
-    pages.filters |= {"amount": _amount, "bytes": _bytes, "when": _when, "span": _span}
-    pages.filters |= {"percent": percent, "hours": hours, "counted": counted}
-    pages.globals["longest_name"] = LONGEST_NAME
+    results = result if isinstance(result, Sequence) else [result]
+    if not results or len({type(each) for each in results}) < len(results):
+        raise CelltideError("a report takes one or more results, each of another kind")
+    chapters = [chapter_on(each) for each in results]
+    sections = _sections(chapters)
+    cards = [card for section in sections for row in section.rows for card in row]
+    cells = pack(_views(chapters))
+    left_out = _left_out(len(cells["names"]), cells["total"])
+    cells["absent"] = f"This report has no chart of a cell with that name. {left_out}"
+    data = {"cells": cells, "charts": [card for card in cards if isinstance(card, Chart)]}
+
     assets = files(__package__) / "assets"
-    script = "".join((assets / name).read_text("utf-8") for name in SCRIPTS)
-    return pages.get_template("page.html").render(
-        content(result),
+    sources = [(assets / "scripts" / f"{name}.js").read_text("utf-8") for name in SCRIPTS]
+    script = "\n".join(['"use strict";', *sources])
+    contents = {"cells": "Each cell"} | {section.id: section.name for section in sections[1:]}
+    page = _templates().get_template("page.html")
+    return page.render(
+        subject=chapters[0].subject if len(chapters) == 1 else "report",
         title=title,
         generated=generated,
+        source=_source(chapters[0].panel),
+        contents=contents,
+        sections=sections,
+        left_out=left_out,
+        data=data,
         version=version("celltide"),
-        forecasters=FORECASTERS,
-        problem_names=PROBLEM_NAMES,
         style=Markup((assets / "page.css").read_text("utf-8")),
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
 
 
-def write_page(page: str, path: Path) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(page.encode(errors="replace"))
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__, "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    # msgspec knows the charts' types, and writes NaN as null.
+    templates.policies["json.dumps_function"] = lambda data: msgspec.json.encode(data).decode()
+    templates.policies["json.dumps_kwargs"] = {}
+    return templates
 
 
-def write_report(
-    result: Advice | Evaluation, path: str | Path, *, title: str = "", generated: bool = False
-) -> Path:
-    """Write the report on what `celltide.advise` or `celltide.evaluate` gave; return its path."""
-    write_page(render(result, title, generated), path := report_path(path))
-    return path
+def _sections(chapters: Sequence[Chapter]) -> list[Section]:
+    appendices: dict[str, Section] = {}
+    for chapter in chapters:
+        for appendix in chapter.appendices:
+            appendices.setdefault(appendix.id, appendix)
+    sections = [section for chapter in chapters for section in chapter.sections]
+    return [*sections, *appendices.values()]
+
+
+def _views(chapters: Sequence[Chapter]) -> list[View]:
+    """All views. One whose label is taken gets its chapter's subject added to it."""
+    views: dict[str, View] = {}
+    for chapter in chapters:
+        for view in chapter.views:
+            label = f"{view.label} ({chapter.subject})" if view.label in views else view.label
+            views[label] = replace(view, label=label)
+    return list(views.values())
+
+
+def _left_out(shown: int, total: int) -> str:
+    if shown == total:
+        return ""
+    return (
+        f"To keep the page small, it draws the first {counted(shown, 'cell')} of {total:,}. "
+        "The figures and the tables cover them all."
+    )
+
+
+def _source(panel: Panel) -> str:
+    """The data in one line."""
+    first, last = panel.grid.times([0, panel.periods - 1]).dt.strftime("%d %b %Y")
+    parts = [counted(len(panel.ids), "cell"), f"every {format_span(panel.grid.period)}"]
+    parts.append(f"{first} to {last}")
+    if panel.grid.timezone:
+        parts.append(panel.grid.timezone)
+    return " · ".join(parts)
