@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from sql.server import running_postgresql
 
 settings.register_profile(
     "celltide",
@@ -23,3 +24,10 @@ def real_data():
         pytest.skip("CELLTIDE_DATA is not set")
     assert Path(folder).is_dir(), f"CELLTIDE_DATA names {folder}, which is not a folder"
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    """The URL of a PostgreSQL server of the tests' own. Its password is `PASSWORD`."""
+    with running_postgresql() as url:
+        yield url

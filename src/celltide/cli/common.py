@@ -16,10 +16,22 @@ import typer
 
 from celltide.cli.help import SECTION_OF_GROUP, SECTION_OF_OPTION
 from celltide.core.errors import CelltideError
+from celltide.io.sql.address import is_url
 
+
+def place(text: str) -> Path | str:
+    """A database's URL stays text, since a Path would drop one of its slashes."""
+    return text if is_url(text) else Path(text)
+
+
+# Typer takes no union as a type, so what `place` gives is Any.
 Files = Annotated[
-    list[Path], typer.Argument(metavar="FILE", help="Exports: files, archives or folders.")
+    list[Any],
+    typer.Argument(
+        metavar="FILE", parser=place, help="Exports: files, archives, folders or a SQL URL."
+    ),
 ]
+TableName = Annotated[str | None, typer.Option(help="The table to write, if --out is a SQL URL.")]
 
 MISTAKE = 2  # the exit status after an error that the user can mend
 
@@ -54,6 +66,7 @@ def command(body: Callable[..., Outcome]) -> Callable[..., None]:
         # A table on stdout leaves no room there for anything else.
         console = sys.stderr if str(values.get("out")) == "-" else sys.stdout
         try:
+            _refuse_urls_as_paths(values)
             for name, group in groups.items():
                 chosen = {option.name: values.pop(option.name) for option in options[name]}
                 values[name] = _build(group, chosen)
@@ -74,6 +87,13 @@ def command(body: Callable[..., Outcome]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
+
+
+def _refuse_urls_as_paths(values: dict[str, Any]) -> None:
+    """Or else a password could end up in a message, or as the name of a folder."""
+    for name, value in values.items():
+        if isinstance(value, Path) and is_url(value):
+            raise CelltideError(f"`{name}` takes a path here, not a database")
 
 
 def _is_group(parameter: inspect.Parameter) -> bool:

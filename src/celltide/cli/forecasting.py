@@ -3,15 +3,16 @@
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from celltide.cli.common import Files, Outcome, progress_bars
+from celltide.cli.common import Files, Outcome, TableName, place, progress_bars
 from celltide.cli.training import TrainingFiles, outcome
 from celltide.core.errors import CelltideError
 from celltide.core.wording import listed
 from celltide.io.options import ReadOptions
+from celltide.io.sql.address import shown
 from celltide.settings import Faults, Settings
 
 if TYPE_CHECKING:
@@ -19,7 +20,12 @@ if TYPE_CHECKING:
     from celltide.forecasting.forecaster import Forecaster
 
 Out = Annotated[
-    Path, typer.Option(help="The .csv, .parquet or .jsonl file to write, or - for CSV on stdout.")
+    Any,
+    typer.Option(
+        metavar="PATH",
+        parser=place,
+        help="A .csv, .parquet or .jsonl file, - for CSV on stdout, or a SQL URL.",
+    ),
 ]
 Horizon = Annotated[
     str | None, typer.Option(help="Periods, or a span such as 36h or 7d.  [default: one day]")
@@ -52,7 +58,7 @@ def forecaster_for(
 
 def title_of(files: list[Path]) -> str:
     """The inputs' names without their folders, since a report gets sent on."""
-    names = [os.fsencode(Path(file).absolute().name) for file in files]
+    names = [os.fsencode(Path(shown(file)).absolute().name) for file in files]
     return listed([name.decode(errors="replace") for name in names], 2)
 
 
@@ -66,18 +72,19 @@ def forecast(
     model: SavedModel = None,
     horizon: Horizon = None,
     level: Level = None,
+    table: TableName = None,
 ) -> Outcome:
     """Forecast every cell from the end of the data."""
     from celltide.forecasting.request import check_request
     from celltide.io.writing import check_output, write_table
 
-    check_output(out, [*files, *given.paths()])
+    check_output(out, [*files, *given.paths()], table)
     with progress_bars() as progress:
         forecaster = forecaster_for(model, settings, faults, given, progress)
         panel = forecaster.read(files, **asdict(reading))
         periods, _ = check_request(panel, horizon, level)
         training = {} if model else forecaster.fit(panel).summary
-        write_table(forecaster.predict(panel, horizon=horizon, level=level), out)
+        write_table(forecaster.predict(panel, horizon=horizon, level=level), out, table, panel)
     return outcome(panel, training, out, horizon=periods)
 
 
@@ -94,6 +101,7 @@ def backtest(
     ] = None,
     horizon: Horizon = None,
     level: Level = None,
+    table: TableName = None,
     report: Annotated[
         Path | None, typer.Option(help="Also write a report, to this HTML file.")
     ] = None,
@@ -103,7 +111,7 @@ def backtest(
     from celltide.forecasting.scores import accuracy_lines
     from celltide.io.writing import check_output, write_table
 
-    check_output(out, [*files, *given.paths()])
+    check_output(out, [*files, *given.paths()], table)
     if report:
         from celltide.report.page import render, report_path, write_page
 
@@ -115,7 +123,7 @@ def backtest(
             panel, forecaster, windows=windows, step=step, horizon=horizon, level=level
         )
         page = render(result, title_of(files)) if report else ""
-        write_table(result.tables(), out)
+        write_table(result.tables(), out, table, panel)
     done = outcome(panel, result.model.summary(), out, windows=windows, accuracy=result.accuracy)
     lines = [*done.lines[:-1], *accuracy_lines(result.accuracy), done.lines[-1]]
     if not report:

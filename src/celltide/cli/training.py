@@ -11,6 +11,7 @@ from celltide.core.errors import CelltideError
 from celltide.core.options import option
 from celltide.core.wording import counted, listed
 from celltide.io.options import ReadOptions
+from celltide.io.sql.address import shown
 from celltide.settings import Faults, Settings
 
 if TYPE_CHECKING:
@@ -62,8 +63,12 @@ def outcome(panel: "Panel", training: dict[str, Any], out: Path, **more: Any) ->
     from celltide.io.summary import describe, summarise
 
     data = summarise(panel)
-    lines = [*describe(data), *(training_lines(training) if training else []), f"Wrote {out}"]
-    return Outcome(data.to_dict() | training | more | {"out": str(out)}, lines)
+    lines = [
+        *describe(data),
+        *(training_lines(training) if training else []),
+        f"Wrote {shown(out)}",
+    ]
+    return Outcome(data.to_dict() | training | more | {"out": shown(out)}, lines)
 
 
 def train(

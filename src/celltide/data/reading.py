@@ -31,6 +31,8 @@ from celltide.io.options import ReadOptions, names_in
 from celltide.io.parse.columns import find_roles
 from celltide.io.parse.names import UnknownNameError, split_names
 from celltide.io.parse.zones import check_zone
+from celltide.io.sql.address import is_database
+from celltide.io.sql.reading import query_table
 
 Job = Callable[[], Batch]
 
@@ -38,7 +40,7 @@ Job = Callable[[], Batch]
 def read(source: Any, **options: Any) -> Panel:
     """Read traffic from a path, a list of paths, a pandas or Polars frame, or a Panel.
 
-    A path is a file, an archive or a folder. `options` are the fields of `ReadOptions`.
+    A path is a file, an archive, a folder or a SQL URL. `options` are the fields of `ReadOptions`.
     """
     chosen = ReadOptions.of(**options)
     if chosen.timezone is not None:
@@ -88,6 +90,8 @@ def _read(source: Any, chosen: ReadOptions) -> Panel:
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if isinstance(paths, list | tuple | Iterator):
         jobs = _file_jobs(list(paths), chosen, passed)
+    elif chosen.query:
+        raise CelltideError("`query` needs a database to read, not a frame")
     else:
         jobs = _jobs(frame_table(source), chosen)
     batches, rows = [], 0
@@ -137,8 +141,13 @@ def _packed(load: Callable[[], pl.DataFrame], chunk: pl.DataFrame | None, *rest:
 def _file_jobs(paths: list[Any], options: ReadOptions, passed: list[NoRowsError]) -> Iterator[Job]:
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise CelltideError("a list must hold paths; join frames into one before reading")
+    databases = [path for path in paths if is_database(path)]
+    if options.query and not databases:
+        raise CelltideError("`query` needs a database to read, such as sqlite:///kpi.db")
+    for database in databases:
+        yield from _jobs(query_table(database, options.query), options)
     try:
-        for source in sources(paths):
+        for source in sources([path for path in paths if not is_database(path)]):
             try:
                 for content in contents(source, options):
                     yield from _jobs(content, options)

@@ -76,6 +76,7 @@ class ReadOptions:
     decimal: str | None = option(None, "The decimal mark, . or , where numbers leave it open.")
     encoding: str | None = option(None, "Encoding of text that is not UTF-8, UTF-16 or cp1252.")
     sheet: str | None = option(None, "The worksheet to read, where several hold traffic.")
+    query: str | None = option(None, "The SQL that selects the rows, where FILE is a database.")
 
     def __post_init__(self) -> None:
         for name, allowed in _CHOICES.items():

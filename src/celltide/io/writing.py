@@ -1,4 +1,4 @@
-"""Result tables to CSV, Parquet or JSON Lines, whole or piece by piece."""
+"""Result tables to CSV, Parquet, JSON Lines or a database, whole or piece by piece."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +10,10 @@ import polars as pl
 
 from celltide.core.errors import CelltideError
 from celltide.core.files import check_writable, naming_failures, replacing
+from celltide.core.panel import Panel
 from celltide.io.coding import encode
+from celltide.io.sql.address import is_database
+from celltide.io.sql.writing import check_tables, write_tables
 
 Place = str | Path
 STDOUT = "-"
@@ -30,8 +33,13 @@ def unguarded(text: pl.Series) -> pl.Series:
     return text.str.replace(f"^'{_FORMULA}", "${1}")
 
 
-def check_output(out: Place, inputs: Iterable[Place] = ()) -> None:
+def check_output(out: Place, inputs: Iterable[Place] = (), name: str | None = None) -> None:
     """Refuse a place that `write_table` cannot write, or whose writing would lose an input."""
+    if is_database(out):
+        check_tables(out, [name])
+        return
+    if name is not None:
+        raise CelltideError("`table` needs a database as `out`, such as sqlite:///forecasts.db")
     if str(out) == STDOUT:
         return
     path = Path(out)
@@ -62,12 +70,22 @@ def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Place] = (
         check_place(folder / name, inputs)
 
 
-def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], out: Place) -> None:
+def write_table(
+    table: pl.DataFrame | Iterable[pl.DataFrame],
+    out: Place,
+    name: str | None = None,
+    panel: Panel | None = None,
+) -> None:
     """Write all of `table` or nothing, in the format that the suffix names. "-" is CSV on stdout.
 
     `table` may come as one or more pieces with the same columns. Few are held at a time.
+    A database needs the table's `name`, and the `panel` that the rows follow from.
     """
-    check_output(out)
+    check_output(out, name=name)
+    if name is not None:
+        assert panel is not None
+        write_tables({name: table}, out, panel)
+        return
     pieces = iter([table] if isinstance(table, pl.DataFrame) else table)
     if str(out) == STDOUT:
         with naming_failures("to standard output"):

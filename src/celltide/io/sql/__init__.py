@@ -1,0 +1,1 @@
+"""SQL databases, through Arrow (ADBC): SQLite and PostgreSQL."""

@@ -1,0 +1,191 @@
+"""Reading from and writing to SQLite and a real PostgreSQL server."""
+
+import json
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime
+from urllib.parse import quote
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+import pytest
+from advice.networks import days, panel_of
+from hypothesis import given
+from hypothesis import strategies as st
+from sql.server import PASSWORD
+from typer.testing import CliRunner
+
+from celltide import CelltideError, read
+from celltide.cli import app
+from celltide.core.counters import Counter
+from celltide.io.sql.address import Address, shown
+from celltide.io.sql.connection import identifier, transaction
+from celltide.io.sql.reading import fetch
+from celltide.io.sql.writing import write_tables
+
+NAMES = ["007", "=1+1", "x'); DROP TABLE kpi; --"]
+PANEL = panel_of({name: days(4, seed=i).round(2) for i, name in enumerate(NAMES)})
+QUERY = "SELECT * FROM kpi;"
+
+
+def execute(url, statement):
+    with transaction(Address.of(url), writing=True) as cursor:
+        cursor.execute(statement)
+
+
+def rows(url, table="result"):
+    return fetch(Address.of(url), f"SELECT * FROM {identifier(table)}")
+
+
+def run(*words):
+    return CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, tmp_path):
+    """A database that holds `PANEL` in the table kpi, and nothing else."""
+    if request.param == "sqlite":
+        url = f"sqlite:///{tmp_path}/k p#i?.db"
+    else:
+        url = request.getfixturevalue("postgresql")
+        execute(url, "DROP SCHEMA public CASCADE")
+        execute(url, "CREATE SCHEMA public")
+    with transaction(Address.of(url), writing=True) as cursor:
+        cursor.adbc_ingest("kpi", PANEL.to_frame().to_arrow())
+    return url
+
+
+def test_a_query_gives_what_the_frame_gives(url):
+    cast = "SELECT unique_id, ds, CAST(y AS NUMERIC) AS y FROM kpi -- a remark"
+    for query in (QUERY, cast):
+        assert read(url, query=query).to_frame().equals(PANEL.to_frame())
+
+
+def test_a_query_cannot_change_the_database(url):
+    with pytest.raises(CelltideError, match="cannot read"):
+        read(url, query="DELETE FROM kpi RETURNING *")
+    assert len(rows(url, "kpi")) == 3 * 96
+
+
+def test_sqlite_may_mix_whole_numbers_fractions_and_blanks_in_a_column(tmp_path):
+    loads = [*[5] * 1500, 1234.5, "", None, 7]
+    times = pl.datetime_range(datetime(2026, 1, 1), datetime(2026, 4, 1), "1h", eager=True)
+    with closing(sqlite3.connect(tmp_path / "kpi.db")) as database, database:
+        database.execute("CREATE TABLE kpi (cell, time, traffic)")
+        table = zip(map(str, times), loads, strict=False)
+        database.executemany("INSERT INTO kpi VALUES ('a', ?, ?)", table)
+    values = read(tmp_path / "kpi.db", query=QUERY).values[0]
+    np.testing.assert_equal(values[1499:], [5, 1234.5, np.nan, np.nan, 7])
+
+
+def test_a_forecast_goes_from_database_to_database(url, tmp_path):
+    name = 'my "forecast"; DROP TABLE kpi'
+    common = ["forecast", url, "--query", QUERY, "--rounds", 0]
+    assert run(*common, "--level", 80, "--out", tmp_path / "f.parquet").exit_code == 0
+    for more in ([], ["--level", 80]):  # the rerun adds bands to the table
+        assert run(*common, *more, "--out", url, "--table", name).exit_code == 0
+    stored, expected = rows(url, name), pl.read_parquet(tmp_path / "f.parquet")
+    assert stored.select(expected.drop("ds").columns).equals(expected.drop("ds"))
+    assert [str(time) for time in stored["ds"]] == [str(time) for time in expected["ds"]]
+    assert {str(end) for end in stored["data_end"]} == {"2026-01-09 00:00:00"}
+    assert set(stored["counter"]) == {"y"} and stored["issued"].n_unique() == 1
+
+
+def result(panel, value):
+    return pl.DataFrame({"unique_id": panel.ids, "celltide": float(value)})
+
+
+def test_a_rerun_replaces_its_own_rows_and_no_others(url):
+    start = datetime(2026, 1, 5, tzinfo=ZoneInfo("Europe/Rome"))
+    north = panel_of({1: days(2), 2: days(2)}, start=start, timezone="Europe/Rome")
+    south = replace(north, ids=north.ids + 2)
+    users = replace(north, counters=(Counter("it's users", north.values),))
+    for value, panel in enumerate([north, south, users, north.until(30)]):
+        write_tables({"result": result(panel, value)}, url, panel)
+    write_tables({"result": result(north, 9).head(1)}, url, north)  # cell 2 now has no row
+    assert sorted(rows(url)["celltide"]) == [1, 1, 2, 2, 3, 3, 9]
+
+
+def test_overlapping_reruns_leave_one_set_of_rows(url):
+    def write(value):
+        write_tables({"result": result(PANEL, value)}, url, PANEL)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(4)))
+    assert len(rows(url)) == 3 and rows(url)["celltide"].n_unique() == 1
+
+
+def test_a_write_that_fails_changes_no_table(url):
+    def failing():
+        yield result(PANEL, 2)
+        raise KeyboardInterrupt
+
+    write_tables({"result": result(PANEL, 1)}, url, PANEL)
+    with pytest.raises(KeyboardInterrupt):
+        write_tables({"result": result(PANEL, 2), "new": failing()}, url, PANEL)
+    assert rows(url)["celltide"].to_list() == [1, 1, 1]
+    with pytest.raises(CelltideError, match="new"):
+        rows(url, "new")
+
+
+def test_tables_of_other_data_are_left_alone(url):
+    done = run("forecast", url, "--query", QUERY, "--out", url, "--table", "kpi")
+    assert done.exit_code == 2 and "was not written by celltide" in done.stderr
+    write_tables({"result": result(PANEL, 1)}, url, PANEL)
+    with pytest.raises(CelltideError, match="another kind of result"):
+        write_tables({"result": result(PANEL, 1).with_columns(y=1)}, url, PANEL)
+
+
+def test_postgresql_takes_a_schema_before_the_table(postgresql):
+    execute(postgresql, 'CREATE SCHEMA "Plans"')
+    for _ in range(2):
+        write_tables({"Plans.result": result(PANEL, 1)}, postgresql, PANEL)
+    assert len(fetch(Address.of(postgresql), 'SELECT * FROM "Plans".result')) == 3
+
+
+@pytest.mark.parametrize("url", ["postgresql"], indirect=True)
+def test_the_password_is_in_no_message_and_no_file(url, tmp_path):
+    source = [url, "--query", QUERY, "--rounds", 0]
+    runs = [
+        run("train", *source, "--out", tmp_path / "model", "--json"),
+        run("backtest", *source, "--out", url, "--table", "b", "--report", tmp_path / "r.html"),
+        run("inspect", *source[:3], "--out", url, "--table", "clean", "--json"),
+        run("inspect", url, "--query", "SELECT nothing"),
+        run("inspect", url.replace("s3cr3t", "s3cr3t-wrong"), "--query", QUERY),
+        run("inspect", url.replace(quote(PASSWORD, safe=""), PASSWORD), "--query", QUERY),
+        run("train", *source, "--out", url),
+    ]
+    assert [done.exit_code for done in runs] == [0, 0, 0, 2, 2, 2, 2]
+    assert json.loads(runs[2].stdout)["out"] == "postgresql:///postgres"
+    assert not any("s3cr3t" in done.output for done in runs)
+    assert not any(b"s3cr3t" in file.read_bytes() for file in tmp_path.rglob("*.*"))
+
+
+@given(st.text("@/?#&=:%[], 1+", max_size=4), st.sampled_from(["u:{}@h/d", "h/d?password={}"]))
+def test_no_spelling_of_a_password_is_shown(marks, form):
+    try:
+        text = shown("postgresql://" + form.format(f"SECRET{marks}SECRET"))
+    except CelltideError as error:
+        text = str(error)
+    assert "SECRET" not in text
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["sqlite:///none.db", "--query", QUERY], "no such file"),
+        (["sqlite:///none.db"], "needs a --query"),
+        (["mysql://user:secret@localhost/kpi"], "mysql:// is not supported"),
+        (["a.csv", "--query", QUERY], "--query needs a database"),
+        (["a.csv", "--out", "sqlite:///out.db"], "needs a --table"),
+        (["a.csv", "--out", "b.csv", "--table", "t"], "--table needs a database"),
+    ],
+)
+def test_mistakes_are_named_and_make_no_file(tmp_path, monkeypatch, words, message):
+    monkeypatch.chdir(tmp_path)
+    done = run("inspect", *words)
+    assert done.exit_code == 2 and message in done.stderr
+    assert not list(tmp_path.iterdir())
