@@ -105,7 +105,7 @@ def overhead(sites: int, days: int, rounds: int) -> None:
         print_memory(pids)
 
     def in_one_process(count: int) -> np.ndarray:
-        ends["one"] = celltide.Forecaster(rounds=count).fit(panel).model.state
+        ends["one"] = celltide.Forecaster(rounds=count).fit(panel).state
         return np.zeros(0)
 
     (alone,) = each_round(in_one_process, rounds)

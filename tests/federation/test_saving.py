@@ -41,7 +41,7 @@ def test_a_saved_model_forecasts_alike_and_serves_new_cells(trained, saved):
 
 def test_a_model_is_not_overwritten_unasked_and_can_be_restored(trained, saved):
     other = Forecaster(rounds=0).fit(PANEL)
-    with pytest.raises(CelltideError, match="--overwrite"):
+    with pytest.raises(CelltideError, match="`overwrite=True`"):
         other.save(saved)
     other.save(saved, overwrite=True)
     for rounds in (2, 0):
@@ -136,13 +136,13 @@ def test_resuming_with_other_data_or_settings_is_refused(tmp_path):
         Forecaster(rounds=3).fit(PANEL, checkpoint=path, resume=True)
 
 
-def test_saving_clears_old_leftovers_but_not_another_writer_s_files(trained, saved):
-    old, recent = (saved / f"weights-{digit * 16}.safetensors" for digit in "01")
-    old.touch()
-    for path in saved.iterdir():
-        os.utime(path, (0, 0))
-    recent.touch()
+def test_saving_clears_leftovers_but_not_a_running_training_s_scratch_file(trained, saved):
+    unnamed = saved / f"weights-{'0' * 16}.safetensors"
+    old, recent = (saved / f".{digit * 8}.partial.safetensors" for digit in "01")
+    for path in (unnamed, old, recent):
+        path.touch()
+    os.utime(old, (0, 0))
     Forecaster(rounds=0).fit(PANEL).save(saved, overwrite=True)
-    assert recent.exists() and not old.exists()
+    assert recent.exists() and not old.exists() and not unnamed.exists()
     Forecaster.restore(saved)
     assert Forecaster.load(saved).summary == trained.summary

@@ -55,7 +55,7 @@ def test_constant_cells_forecast_their_constant_and_spoil_no_round(trained, unti
     found = bands(trained, untidy)
     assert (found["constant"] == 7.5).all() and (found["zero"] == 0).all()
     assert trained.summary["rejected_uploads"] == 0
-    assert np.isfinite(trained.model.state.changes).all() and trained.model.state.changes.any()
+    assert np.isfinite(trained.state.changes).all() and trained.state.changes.any()
 
 
 def test_one_observation_gives_wide_bands(trained, untidy):

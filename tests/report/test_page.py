@@ -124,7 +124,6 @@ def test_the_map_names_its_dots_and_keeps_them_on_paper(page):
     assert len(dots) == 6 and all(0 < left < right < A4_WIDTH for left, right in dots)
 
 
-@pytest.mark.xfail(raises=IndexError, reason="a model forecasts one counter so far")
 def test_each_counter_has_its_own_view_and_scores(visit):
     panel = panel_of({"a": days(), "b": days(seed=1)})
     users = Counter("users", np.array([np.full(21 * 24, np.nan), days(seed=2) / 50]))

@@ -84,7 +84,7 @@ def advise(
     forecaster, panel, given = model, model.read(data, **options), _trained(model)
     grid, now, progress = panel.grid, panel.periods, forecaster.progress
     if given:
-        given.check_period(panel)
+        given.check(panel)
     quantiles = np.round([*peaks.QUANTILES, 1 - rules.risk], 12)
     periods, _ = check_request(panel, horizon, BANDS)
     ends, shortest = _past_ends(panel, periods, windows, step), rules.shortest(grid.period)

@@ -58,7 +58,7 @@ def advise(
         page = render(advice, title_of(files))
     advice.write(out)
     write_page(page, report)
-    training = {} if model else advice.model.summary()
+    training = {} if model else dict(advice.model.summary())
     done = outcome(advice.panel, training, out, **advice.summary, report=str(report))
     wrote = f"Wrote {report}, and beside it {', '.join(f'{name}.csv' for name in TABLES)}"
     return Outcome(done.facts, [*done.lines[:-1], *advice.lines(), wrote])

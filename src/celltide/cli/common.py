@@ -101,12 +101,11 @@ def _is_group(parameter: inspect.Parameter) -> bool:
 
 
 def _build(group: Any, chosen: dict[str, Any]) -> Any:
-    """An instance of `group` from the options that were given. A repeated one is joined."""
-    keywords = {
-        name: ",".join(value) if isinstance(value, list) else value
-        for name, value in chosen.items()
-        if value is not None
-    }
+    """An instance of `group` from the options that were given."""
+    keywords = {name: value for name, value in chosen.items() if value is not None}
+    for field in dataclasses.fields(group):
+        if field.type in (str, str | None) and isinstance(keywords.get(field.name), list):
+            keywords[field.name] = ",".join(keywords[field.name])  # it was repeated
     return getattr(group, "of", group)(**keywords)
 
 

@@ -1,7 +1,7 @@
 """`celltide forecast` and `celltide backtest`."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +10,7 @@ import typer
 from celltide.cli.common import Files, Outcome, TableName, place, progress_bars
 from celltide.cli.training import TrainingFiles, outcome
 from celltide.core.errors import CelltideError
+from celltide.core.options import option
 from celltide.core.wording import listed
 from celltide.io.options import ReadOptions
 from celltide.io.sql.address import shown
@@ -36,6 +37,25 @@ SavedModel = Annotated[
 ]
 
 
+@dataclass(frozen=True)
+class Totals:
+    """The options of `forecast` and `backtest` that are about sums."""
+
+    mean: bool = option(False, "Add celltide-mean, which adds up where medians do not.")
+    group_by: str | None = option(
+        None, "Forecast each group's total: a column of --cells, site, or all."
+    )
+    cells: Path | None = option(None, "A table of unique_id and the column to group by.")
+    per: str | None = option(None, "Forecast totals over longer periods, such as 1d.")
+
+    def paths(self) -> list[Path]:
+        return [self.cells] if self.cells else []
+
+    @property
+    def by_site(self) -> bool:
+        return self.group_by not in (None, "all") and self.cells is None
+
+
 def forecaster_for(
     model: Path | None,
     settings: Settings,
@@ -48,8 +68,8 @@ def forecaster_for(
 
     if not model:
         return Forecaster(settings, faults=faults, progress=progress, **given.keywords())
-    calendar = {"country": settings.country} if settings.country else {}
-    if (settings, faults, given.radio) != (Settings.of(**calendar), Faults(), None):
+    calendar = settings.keywords()
+    if calendar.keys() - {"country", "weekend"} or faults != Faults() or given.radio:
         raise CelltideError(
             "--model brings its own settings; give training options to `celltide train`"
         )
@@ -65,6 +85,7 @@ def title_of(files: list[Path]) -> str:
 def forecast(
     files: Files,
     out: Out,
+    totals: Totals,
     reading: ReadOptions,
     settings: Settings,
     faults: Faults,
@@ -75,22 +96,25 @@ def forecast(
     table: TableName = None,
 ) -> Outcome:
     """Forecast every cell from the end of the data."""
-    from celltide.forecasting.request import check_request
+    from celltide.forecasting.request import forecast_request
+    from celltide.forecasting.tables import forecast_tables
     from celltide.io.writing import check_output, write_table
 
-    check_output(out, [*files, *given.paths()], table)
+    check_output(out, [*files, *given.paths(), *totals.paths()], table)
     with progress_bars() as progress:
         forecaster = forecaster_for(model, settings, faults, given, progress)
-        panel = forecaster.read(files, **asdict(reading))
-        periods, _ = check_request(panel, horizon, level)
-        training = {} if model else forecaster.fit(panel).summary
-        write_table(forecaster.predict(panel, horizon=horizon, level=level), out, table, panel)
-    return outcome(panel, training, out, horizon=periods)
+        panel = forecaster.read(files, sites=totals.by_site, **reading.given())
+        request = forecast_request(panel, horizon=horizon, level=level, **asdict(totals))
+        training = {} if model else dict(forecaster.fit(panel).summary)
+        tables = forecast_tables(forecaster.model, panel, request, progress)
+        write_table(tables, out, table, panel)
+    return outcome(panel, training, out, horizon=request.horizon)
 
 
 def backtest(
     files: Files,
     out: Out,
+    totals: Totals,
     reading: ReadOptions,
     settings: Settings,
     faults: Faults,
@@ -111,16 +135,22 @@ def backtest(
     from celltide.forecasting.scores import accuracy_lines
     from celltide.io.writing import check_output, write_table
 
-    check_output(out, [*files, *given.paths()], table)
+    check_output(out, [*files, *given.paths(), *totals.paths()], table)
     if report:
         from celltide.report.page import render, report_path, write_page
 
-        report = report_path(report, [*files, *given.paths()])
+        report = report_path(report, [*files, *given.paths(), *totals.paths()])
     with progress_bars() as progress:
         forecaster = forecaster_for(None, settings, faults, given, progress)
-        panel = forecaster.read(files, **asdict(reading))
+        panel = forecaster.read(files, **reading.given())
         result = evaluate(
-            panel, forecaster, windows=windows, step=step, horizon=horizon, level=level
+            panel,
+            forecaster,
+            windows=windows,
+            step=step,
+            horizon=horizon,
+            level=level,
+            **asdict(totals),
         )
         page = render(result, title_of(files)) if report else ""
         write_table(result.tables(), out, table, panel)

@@ -1,6 +1,7 @@
-"""`celltide train` and `celltide update`, and what other commands that train share with them."""
+"""`celltide train`, `update` and `restore`, and what other commands that train share with them."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,10 +17,17 @@ from celltide.settings import Faults, Settings
 
 if TYPE_CHECKING:
     from celltide.core.panel import Panel
+    from celltide.forecasting.forecaster import Forecaster
+
+UPDATE_ATTEMPTS = 3  # if other processes keep changing the model's folder
+
+ModelFolder = Annotated[Path, typer.Option(help="The model's folder.")]
 
 
 @dataclass(frozen=True)
 class TrainingFiles:
+    """Options that name a file, whose content is a keyword of `Forecaster`."""
+
     radio: Path | None = option(None, "A radio scenario in JSON: adds airtime to the ledger.")
     holidays: Path | None = option(None, "A file that lists your own holidays, one date a row.")
     locations: Path | None = option(None, "fedda: a table of site, lon, lat, or a GeoJSON grid.")
@@ -41,7 +49,7 @@ class TrainingFiles:
         return {name: readers[name](path) for name, path in vars(self).items() if path}
 
 
-def training_lines(facts: dict[str, Any]) -> list[str]:
+def training_lines(facts: Mapping[str, Any]) -> list[str]:
     lines = [
         f"Trained {facts['architecture']} ({facts['parameters']:,} parameters) by "
         f"{facts['method']}: {counted(facts['rounds'], 'round')}, "
@@ -58,7 +66,7 @@ def training_lines(facts: dict[str, Any]) -> list[str]:
     return lines
 
 
-def outcome(panel: "Panel", training: dict[str, Any], out: Path, **more: Any) -> Outcome:
+def outcome(panel: "Panel", training: Mapping[str, Any], out: Path | str, **more: Any) -> Outcome:
     """What was read, how training went if there was any, and where the result is."""
     from celltide.io.summary import describe, summarise
 
@@ -68,7 +76,7 @@ def outcome(panel: "Panel", training: dict[str, Any], out: Path, **more: Any) ->
         *(training_lines(training) if training else []),
         f"Wrote {shown(out)}",
     ]
-    return Outcome(data.to_dict() | training | more | {"out": shown(out)}, lines)
+    return Outcome({**data.to_dict(), **training, **more, "out": shown(out)}, lines)
 
 
 def train(
@@ -90,45 +98,42 @@ def train(
     from celltide.data.reading import read
     from celltide.forecasting.folder import CHECKPOINT, CURRENT, check_free
     from celltide.forecasting.forecaster import Forecaster
-    from celltide.forecasting.training import fingerprint
 
     checkpoint = out / CHECKPOINT
-    check_free(out, overwrite or resume)
+    check_free(out, overwrite or resume, [*files, *given.paths()])
     if checkpoint.exists() and not (resume or overwrite):
         raise CelltideError(
             f"{out} holds an unfinished run; use --resume, or --overwrite to start again"
         )
     with progress_bars() as progress:
         forecaster = Forecaster(settings, faults=faults, progress=progress, **given.keywords())
-        panel = read(files, **asdict(reading))
-        if (out / CURRENT).exists() and not (checkpoint.exists() or overwrite):
-            done = Forecaster.load(out)  # the run may have been stopped just after it finished
-            if (done.settings, done.model.data) != (forecaster.settings, fingerprint(panel)):
-                raise CelltideError(
-                    f"cannot resume: {out} holds a finished model of other data or settings; "
-                    "use --overwrite to replace it"
-                )
-            return outcome(panel, done.summary, out)
-        forecaster.fit(panel, checkpoint=checkpoint, resume=resume).save(out, overwrite=True)
+        panel = read(files, **reading.given())
+        if resume and not overwrite and (out / CURRENT).exists() and not checkpoint.exists():
+            return outcome(panel, _finished_run(out, forecaster.settings, panel).summary, out)
+        forecaster.fit(panel, checkpoint=checkpoint, resume=resume)
+        forecaster.save(out, overwrite=overwrite or resume)
     checkpoint.unlink(missing_ok=True)
     return outcome(panel, forecaster.summary, out)
 
 
-def _update_lines(facts: dict[str, Any]) -> list[str]:
-    lines = {
-        "adopted": ["The update is adopted; `celltide restore` brings back the previous model"],
-        "rejected": ["The update validated no better than the model, which keeps its weights"],
-    }[facts["outcome"]]
-    lines += [f"Sites that {key}: {listed(facts[key])}" for key in ("joined", "left") if facts[key]]
-    return lines + ["The clusters had drifted and were redrawn"] * facts["clusters_redrawn"]
+def _finished_run(folder: Path, settings: Settings, panel: "Panel") -> "Forecaster":
+    """The model of a run that was stopped just after it had finished."""
+    from celltide.forecasting.forecaster import Forecaster
+    from celltide.forecasting.training import fingerprint
 
-
-Model = Annotated[Path, typer.Option(help="The model's folder.")]
+    finished = Forecaster.load(folder)
+    same_settings = finished.settings in (settings, settings.in_format_1())
+    if not same_settings or finished.model.fingerprint != fingerprint(panel):
+        raise CelltideError(
+            f"cannot resume: {folder} holds a finished model of other data or settings; "
+            "use --overwrite to replace it"
+        )
+    return finished
 
 
 def update(
     files: Files,
-    model: Model,
+    model: ModelFolder,
     reading: ReadOptions,
     given: TrainingFiles,
     rounds: Annotated[
@@ -136,23 +141,44 @@ def update(
     ] = None,
 ) -> Outcome:
     """Bring a saved model up to date with a few more rounds. Pass recent weeks, not one day."""
+    from celltide.forecasting.folder import ChangedMeanwhileError, check_free
     from celltide.forecasting.forecaster import Forecaster
 
-    with progress_bars() as progress:
-        forecaster = Forecaster.load(model, progress=progress, **given.keywords())
-        panel = forecaster.read(files, sites=True, **asdict(reading))
-        facts = forecaster.update(panel, rounds=rounds)
-    if facts["outcome"] == "unchanged":
-        return Outcome(facts, ["The model has seen this data already; nothing changed"])
-    forecaster.save(model, overwrite=True)
-    done = outcome(panel, facts, model)
-    return Outcome(done.facts, done.lines + _update_lines(facts))
+    check_free(model, overwrite=True)
+    for _ in range(UPDATE_ATTEMPTS):
+        with progress_bars() as progress:
+            forecaster = Forecaster.load(model, progress=progress, **given.keywords())
+            panel = forecaster.read(files, sites=True, **reading.given())
+            facts = forecaster.update(panel, rounds=rounds)
+        if facts["outcome"] == "unchanged":
+            return Outcome(dict(facts), ["The model has seen this data already; nothing changed"])
+        try:
+            forecaster.save(model, overwrite=True)
+        except ChangedMeanwhileError:
+            continue  # start from the version that is there now
+        done = outcome(panel, facts, model)
+        return Outcome(done.facts, done.lines + _update_lines(facts))
+    raise CelltideError(f"the model in {model} keeps being changed by another process")
 
 
-def restore(model: Model) -> Outcome:
+def _update_lines(facts: Mapping[str, Any]) -> list[str]:
+    if facts["outcome"] == "adopted":
+        lines = ["The update is adopted; `celltide restore` brings back the previous model"]
+    else:
+        lines = ["The update validated no better than the model, which keeps its weights"]
+    if facts["joined"]:
+        lines.append(f"Sites that joined: {listed(facts['joined'])}")
+    if facts["left"]:
+        lines.append(f"Sites that left: {listed(facts['left'])}")
+    if facts["clusters_redrawn"]:
+        lines.append("The clusters had drifted and were redrawn")
+    return lines
+
+
+def restore(model: ModelFolder) -> Outcome:
     """Bring back the model that the last update or overwrite replaced."""
     from celltide.forecasting.folder import restore_previous
 
-    until = restore_previous(model).until
+    until = restore_previous(model).facts["until"]
     line = f"{model} now holds the model trained up to {until}; restoring again undoes this"
     return Outcome({"out": str(model), "trained_until": until}, [line])

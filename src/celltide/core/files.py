@@ -49,11 +49,11 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
     """Yield a scratch file, which takes the place of `path` once the block has succeeded.
 
-    A symbolic link is followed, and the file keeps its permissions. A device or a pipe cannot be
-    replaced, so it is yielded itself.
+    A symbolic link is followed, and the file keeps its permissions, or gets those of the file
+    `like`. A device or a pipe cannot be replaced, so it is yielded itself.
     """
     with naming_failures(path):
         if _is_device(path):
@@ -62,19 +62,20 @@ def replacing(path: Path) -> Iterator[Path]:
         target = _followed(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         scratch = target.with_name(f".{secrets.token_hex(4)}.partial{path.suffix}")
+        old = like or target
         try:
-            if target.exists():
+            if old.exists():
                 scratch.touch(0o600)  # private until it has the permissions of the old file
             yield scratch
-            _finish(scratch, target)
+            _finish(scratch, old)
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: bytes, like: Path | None = None) -> None:
     """Write all of `content`, or nothing."""
-    with replacing(path) as scratch:
+    with replacing(path, like) as scratch:
         scratch.write_bytes(content)
 
 

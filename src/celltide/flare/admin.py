@@ -10,8 +10,6 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-import polars as pl
 from nvflare.apis.fl_exception import FLCommunicationError
 from nvflare.fuel.hci.client.api import AdminAPI
 from nvflare.fuel.hci.client.api_status import APIStatus
@@ -19,7 +17,6 @@ from nvflare.fuel.hci.client.api_status import APIStatus
 from celltide.core.errors import CelltideError
 from celltide.core.progress import Progress, silent
 from celltide.core.wording import listed
-from celltide.federation.broadcast import final_weights
 from celltide.federation.checkpoint import load_checkpoint
 from celltide.federation.state import State
 from celltide.flare import host
@@ -27,7 +24,7 @@ from celltide.flare.kits import ADMIN, COORDINATOR, Kit, check_sites, load_kit, 
 from celltide.flare.options import Patience
 from celltide.flare.terms import Note, federated, say, terms_of
 from celltide.forecasting.folder import CHECKPOINT, check_free, save_model
-from celltide.forecasting.model import Model
+from celltide.forecasting.training import shared_model, stored_state
 from celltide.settings import Settings
 
 POLL = 0.25  # seconds
@@ -184,8 +181,7 @@ def train(
         plan, state = run_to_end(
             session, settings, sites or kit.sites, patience, resume, overwrite, progress
         )
-        method, no_cells = federated(settings), pl.Series(dtype=pl.String)
-        model = Model(method, state, final_weights(method, state), no_cells, np.zeros(0, int), {})
-        save_model(model, out, [])
+        model = shared_model(federated(settings), state)
+        save_model(model, out, stored_state(state))
         session.ask("fetched", run=plan["run"])
-    return model.summary() | attendance(plan, state)
+    return {**model.summary(), **attendance(plan, state)}

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from celltide.core.errors import CelltideError
@@ -19,8 +19,7 @@ from celltide.flare.kits import ADMIN, COORDINATOR, identity, load_kit, provisio
 from celltide.flare.options import Patience
 from celltide.flare.terms import Note, federated
 from celltide.forecasting.folder import CHECKPOINT, check_free, save_model
-from celltide.forecasting.model import Model
-from celltide.forecasting.training import fingerprint
+from celltide.forecasting.training import fingerprint, fitted_model, stored_state
 from celltide.io.options import ReadOptions
 from celltide.settings import Settings
 
@@ -131,11 +130,11 @@ def train(
             kit, check = load_kit(work / "kits" / ADMIN, ADMIN), watcher(work, processes)
             with closing(Session(kit, patience.wait, check, tell=False)) as session:
                 plan, state = run_to_end(session, settings, names, patience, True, False, progress)
-        model = replace(Model.adopt(method, state, panel, {}, progress), data=data)
-        save_model(model, out, [])
+        model = fitted_model(method, state, panel, progress=progress)
+        save_model(model, out, stored_state(state))
     except BaseException:
         if not _has_progress(work):
             shutil.rmtree(work)
         raise
     shutil.rmtree(work)
-    return model.summary() | attendance(plan, state) | {"without_model": []}
+    return {**model.summary(), **attendance(plan, state), "without_model": []}

@@ -23,8 +23,7 @@ from celltide.federation.state import begin
 from celltide.federation.steps import site_step
 from celltide.flare.terms import Note, RefusedError, check_initial, check_version, federated, say
 from celltide.forecasting.folder import CHECKPOINT, check_free, save_model
-from celltide.forecasting.model import Model
-from celltide.forecasting.training import fingerprint
+from celltide.forecasting.training import fingerprint, shared_model, stored_state
 from celltide.io.options import ReadOptions
 from celltide.io.summary import describe, summarise
 from celltide.models.history import History
@@ -112,8 +111,9 @@ class Member:
             trust=request.trust,
             changes=changes,
         )
-        model = Model.adopt(method, state, self.panel, {}, members=[weights])
-        save_model(replace(model, data=fingerprint(self.panel)), self.out, [])
+        model = replace(shared_model(method, state), members=[weights]).calibrated(self.panel)
+        model = replace(model, fingerprint=fingerprint(self.panel))
+        save_model(model, self.out, stored_state(state))
         say(f"Wrote {self.out}")
 
     def _asked(self, note: Note) -> Note:

@@ -16,7 +16,7 @@ from celltide.forecasting.forecaster import Forecaster
 from celltide.forecasting.forecasts import FAN, Forecasts, Piece, pieces, slices
 from celltide.forecasting.keywords import checked_keywords
 from celltide.forecasting.model import Model
-from celltide.forecasting.request import Levels, Request, Span, quantile_columns, request_for
+from celltide.forecasting.request import Levels, Request, Span, backtest_request, quantile_columns
 from celltide.forecasting.scores import BANDS, Accuracy, Scores, cell_scores
 from celltide.forecasting.series import part_of, rows_of, series_count
 from celltide.forecasting.tables import as_table, source_for
@@ -74,6 +74,9 @@ def evaluate(
     horizon: Span = None,
     level: Levels = None,
     mean: bool = False,
+    group_by: str | None = None,
+    cells: Any = None,
+    per: Span = None,
     **reading: Any,
 ) -> Evaluation:
     """Backtest and score: train up to the first cutoff, and forecast from each.
@@ -86,6 +89,9 @@ def evaluate(
         horizon: Periods, or a span such as "36h". By default one day. Also `h`.
         level: Central bands in percent for the table, such as [80, 95].
         mean: Whether the table gets `celltide-mean`.
+        group_by: Backtest the total of each group: a column of `cells`, "site", or "all".
+        cells: A file or frame with `unique_id` and the column `group_by`.
+        per: Backtest totals over longer periods, such as "1d".
         **reading: Options of `celltide.read`.
 
     Returns:
@@ -97,10 +103,18 @@ def evaluate(
     """
     forecaster = copy.copy(forecaster) if forecaster else Forecaster()
     panel = read(data, **reading)
-    request = request_for(
-        panel, windows=windows, step=step, horizon=horizon, level=level, mean=mean
+    request = backtest_request(
+        panel,
+        windows=windows,
+        step=step,
+        horizon=horizon,
+        level=level,
+        mean=mean,
+        group_by=group_by,
+        cells=cells,
+        per=per,
     )
-    model = forecaster.fit(panel.until(int(request.ends[0]))).model
+    model = forecaster.fit(panel.until(request.first_cutoff)).model
     return replace(backtest(model, panel, request, forecaster.progress), source=data)
 
 

@@ -160,11 +160,16 @@ def pieces(
 
 
 def slices(panel: Panel, rows_per_cell: int, width: int) -> list[tuple[int, slice]]:
-    """The counter and cells of each piece, where a row of the result has `width` values."""
-    rows = min(PIECE_ROWS, PIECE_VALUES // width)
-    size = min(max(rows // rows_per_cell, 1), PIECE_CELLS)
+    """The counter and the cells of each piece."""
+    size = cells_in_a_piece(rows_per_cell, width)
     return [
         (counter, slice(first, first + size))
         for counter in range(len(panel.counters))
         for first in range(0, len(panel.ids), size)
     ]
+
+
+def cells_in_a_piece(rows_per_cell: int, width: int) -> int:
+    """Where each cell has so many rows of a table, with `width` forecast values in each."""
+    rows = min(PIECE_ROWS, PIECE_VALUES // width)
+    return min(max(rows // rows_per_cell, 1), PIECE_CELLS)

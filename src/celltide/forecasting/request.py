@@ -1,10 +1,11 @@
 """What a user asks for, checked before any work: horizon, bands and backtest windows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from math import ceil
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from celltide.core.errors import CelltideError
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
 from celltide.core.spans import periods_in
+from celltide.forecasting.groups import Groups, groups_for
+from celltide.forecasting.long_periods import LongPeriods
 from celltide.forecasting.series import series_count
 
 Span = int | str | timedelta | None
@@ -27,30 +30,68 @@ MAX_VALUES = 1_000_000_000  # rows times forecast columns
 class Request:
     """Forecasts of `horizon` periods from each of the positions `ends`, which they may not see.
 
-    `columns` are the table's names for the quantiles.
+    `columns` are the table's names for the quantiles. With `groups` the forecasts are of their
+    totals. With `per` they are of totals over those periods, in which `ends` and `horizon` count.
     """
 
     ends: Ints
     horizon: int
     columns: dict[str, float]
     mean: bool = False
+    groups: Groups | None = None
+    per: LongPeriods | None = None
+
+    @property
+    def first_cutoff(self) -> int:
+        """The first position of the data that a backtest must not train on."""
+        return int(self.per.starts(self.ends[0]) if self.per else self.ends[0])
 
 
-def request_for(
+def forecast_request(
     panel: Panel,
     *,
     horizon: Span = None,
     level: Levels = None,
-    windows: int | None = None,
-    step: Span = None,
     mean: bool = False,
+    group_by: str | None = None,
+    cells: Any = None,
+    per: Span = None,
 ) -> Request:
-    """A backtest of `windows` forecasts or, without them, one forecast from the end of the data."""
-    if windows is None:
-        periods, columns = check_request(panel, horizon, level)
-        return Request(np.array([panel.periods]), periods, columns, mean)
-    periods, columns = check_request(panel, horizon, level, windows)
-    return Request(window_ends(panel, periods, windows, step), periods, columns, mean)
+    """One forecast from the end of the data. The keywords are those of `Forecaster.predict`."""
+    long_periods, end = None, panel.periods
+    if per is not None:
+        long_periods = LongPeriods.of(panel.grid, per)
+        end = ceil(long_periods.position_of(panel.periods))
+    periods, columns = check_request(_in_periods(panel, long_periods), horizon, level)
+    groups = groups_for(panel, group_by, cells)
+    return Request(np.array([end]), periods, columns, mean, groups, long_periods)
+
+
+def backtest_request(
+    panel: Panel,
+    *,
+    windows: int = 1,
+    step: Span = None,
+    horizon: Span = None,
+    level: Levels = None,
+    per: Span = None,
+    **others: Any,
+) -> Request:
+    """Forecasts of the end of the data. The keywords are those of `Forecaster.cross_validation`."""
+    request = forecast_request(panel, horizon=horizon, level=level, per=per, **others)
+    target = _in_periods(panel, request.per)
+    check_request(target, horizon, level, windows)
+    return replace(request, ends=window_ends(target, request.horizon, windows, step))
+
+
+def _in_periods(panel: Panel, per: LongPeriods | None) -> Panel:
+    """`panel` in the periods that are forecast, as far as it has whole ones."""
+    if per is None:
+        return panel
+    whole = int(per.position_of(panel.periods))
+    if whole < 1:
+        raise CelltideError("the data does not cover one whole period of `per`")
+    return per.totals(panel, whole)
 
 
 def check_request(

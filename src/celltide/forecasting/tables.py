@@ -5,17 +5,29 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from celltide.core.arrays import Ints
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
 from celltide.forecasting.forecasts import CellForecasts, Piece, Source, pieces
+from celltide.forecasting.group_totals import GroupTotals
 from celltide.forecasting.model import Model
+from celltide.forecasting.period_totals import PeriodTotals
 from celltide.forecasting.prediction import Predictor
 from celltide.forecasting.request import MEAN, MEDIAN, Request
 
 
 def source_for(model: Model, panel: Panel, request: Request) -> Source:
     """What makes the forecasts that `request` asks for."""
-    return CellForecasts(Predictor.of(model, panel, request.ends, request.horizon))
+
+    def in_data_periods(ends: Ints, horizon: int) -> Source:
+        if request.groups:
+            return GroupTotals(model, panel, ends, horizon, request.groups)
+        return CellForecasts(Predictor.of(model, panel, ends, horizon))
+
+    if request.per:
+        ends, horizon = request.ends, request.horizon
+        return PeriodTotals(in_data_periods, request.per, ends, horizon, panel.periods)
+    return in_data_periods(request.ends, request.horizon)
 
 
 def forecast_tables(

@@ -20,6 +20,7 @@ from celltide.federation.state import State
 from celltide.forecasting.forecaster import Forecaster
 from celltide.forecasting.model import Model
 from celltide.forecasting.scores import daily_change
+from celltide.forecasting.training import fitted_model
 from celltide.models.history import scattered
 from celltide.planning.search import Choice, Point
 from celltide.radio import Scenario
@@ -80,6 +81,8 @@ class Simulation:
     """What all runs share: the sites, and the `model` as it stands once they are clustered."""
 
     sites: dict[str, Site]
+    method: Method
+    state: State
     model: Model
     held_out: HeldOut
     radio: Scenario
@@ -95,17 +98,26 @@ class Simulation:
         if state.stage is Stage.PILOT:
             states = LocalRunner(method, sites).run(state)
             state = next(state for state in states if state.stage is Stage.TRAIN)
-        model = Model.adopt(method, state, held_out.panel.until(held_out.cutoff), {})
+        model = fitted_model(method, state, held_out.panel.until(held_out.cutoff))
         start = Point(0, held_out.error(model))
-        return cls(sites, model, held_out, forecaster.radio or Scenario(), forecaster.faults, start)
+        return cls(
+            sites,
+            method,
+            state,
+            model,
+            held_out,
+            forecaster.radio or Scenario(),
+            forecaster.faults,
+            start,
+        )
 
     def run(self, choice: Choice, rounds: int) -> Iterator[Point]:
         """Train, and yield the start, then rounds ever further apart, up to `rounds`."""
-        settings = replace(self.model.method.settings, rounds=rounds, **choice._asdict())
-        method = replace(self.model.method, settings=settings)
+        settings = replace(self.method.settings, rounds=rounds, **choice._asdict())
+        method = replace(self.method, settings=settings)
         runner, due = LocalRunner(method, self.sites, self.faults, self.radio), 1
         yield self.start
-        for state in runner.run(replace(self.model.state, rounds=rounds, ledger=())):
+        for state in runner.run(replace(self.state, rounds=rounds, ledger=())):
             if state.trained >= min(due, rounds):
                 yield self._point(method, state)
                 due = round(state.trained * SPACING + 0.5)
@@ -114,9 +126,9 @@ class Simulation:
 
     def twin(self) -> "Simulation":
         """The same simulation under another seed."""
-        method = self.model.method
+        method = self.method
         settings = replace(method.settings, seed=method.settings.seed ^ 2**31)
-        return replace(self, model=replace(self.model, method=replace(method, settings=settings)))
+        return replace(self, method=replace(method, settings=settings))
 
     def _point(self, method: Method, state: State) -> Point:
         model = replace(self.model, members=final_weights(method, state))

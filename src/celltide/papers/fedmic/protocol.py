@@ -150,12 +150,12 @@ def experiment(
     """Train and test one method. `parts` are an architecture, aggregator or clusterer of yours."""
     method, known = method_of(settings, **parts), task.panel.until(task.split)
     runner = _Watched(method, local_sites(method, known, locations))
-    model = train(runner, runner.begin(), known, progress)
+    model, state = train(runner, runner.begin(), known, progress)
     forecast, points = _one_step(model, task), {}
     for round, change in runner.weights.items() if curve else ():
         then = replace(model, members=[method.layout.unflatten(method.start + change)])
         points[round] = task.scores(_one_step(then, task))["r2_z"]
-    points[model.state.trained] = task.scores(forecast)["r2_z"]
-    sizes = np.sort(np.bincount(model.state.clusters[model.state.clusters >= 0]))[::-1]
+    points[state.trained] = task.scores(forecast)["r2_z"]
+    sizes = np.sort(np.bincount(state.clusters[state.clusters >= 0]))[::-1]
     uplink = np.array([model.summary()["uplink_bytes"]])
     return Result(forecast, np.array(list(points.items())), sizes, uplink)

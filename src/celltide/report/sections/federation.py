@@ -3,6 +3,7 @@
 from math import ceil
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from celltide.core.arrays import Floats, Ints
@@ -27,8 +28,7 @@ MINUTES_IN_A_DAY = 24 * 60
 
 
 def cell_clusters(panel: Panel, model: Model) -> Ints:
-    of_site = dict(zip(model.state.sites, model.state.clusters.tolist(), strict=True))
-    return np.array([of_site.get(site, NO_CLUSTER) for site in panel.sites.to_list()])
+    return np.array([model.clusters.get(site, NO_CLUSTER) for site in panel.sites.to_list()])
 
 
 def cluster_fact(panel: Panel, model: Model) -> Fact:
@@ -144,7 +144,8 @@ def _figures(model: Model, rounds: list[Entry]) -> Definitions:
 
 
 def section(panel: Panel, model: Model) -> Section:
-    rounds = [entry for entry in model.state.ledger if entry.stage == "train"]
+    ledger = msgspec.convert(model.ledger, list[Entry])
+    rounds = [entry for entry in ledger if entry.stage == "train"]
     cards: list[Card] = [shapes_chart(panel, cell_clusters(panel, model))]
     cards += _round_charts(rounds)
     cards.append(_figures(model, rounds))
