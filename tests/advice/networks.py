@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
+from celltide import Forecaster, advise
 from celltide.core.counters import Counter
 from celltide.core.grid import HOUR, Grid
 from celltide.core.panel import Panel
@@ -28,3 +29,23 @@ def days(count=21, night=5, day=100, peak=160, seed=0):
 
 def at(day, hour):
     return MONDAY + timedelta(days=day, hours=hour)
+
+
+NIGHT = (at(21, 1), at(21, 6))
+DAY_OF, HOUR_OF = np.divmod(np.arange(21 * 24), 24)
+AT_NIGHT = (HOUR_OF >= 1) & (HOUR_OF < 6)
+
+
+def prior():
+    return Forecaster(rounds=0)
+
+
+def advice_for(traffic, cells=None, **options):
+    """From the shipped prior, with a sleep threshold of 30 and no backtest unless told."""
+    panel = panel_of(traffic) if isinstance(traffic, dict) else traffic
+    table = None if cells is None else pl.DataFrame(cells)
+    return advise(panel, prior(), cells=table, **{"windows": 0, "sleep_below": 30} | options)
+
+
+def events(*rows):
+    return pl.DataFrame(rows, ["unique_id", "start", "end", "kind"], orient="row")

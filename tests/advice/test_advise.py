@@ -5,23 +5,18 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from advice.networks import at, days, panel_of
+from advice.networks import NIGHT, at, days, panel_of, prior
 from typer.testing import CliRunner
 
 from celltide import CelltideError, Forecaster, advise
+from celltide.advice.backtest import track_record
 from celltide.advice.cells import Cells
-from celltide.advice.record import track_record
-from celltide.advice.result import TABLES
+from celltide.advice.demand import Network
+from celltide.advice.result import FILES, TABLES
 from celltide.advice.rules import Rules
 from celltide.cli import app
 from celltide.data.generator import generate
 from celltide.forecasting.forecasts import Forecasts
-
-NIGHT = (at(21, 1), at(21, 6))
-
-
-def prior():
-    return Forecaster(rounds=0)
 
 
 def run(*words):
@@ -115,15 +110,17 @@ def test_the_track_record_by_hand():
         [1, 1, 1, 9, 9, 2.5],
     )
     panel = panel_of({"a": yesterday + truth}, timedelta(hours=4))
-    past = Forecasts(np.array([6]), np.array([0.9]), np.reshape(upper, (1, 1, 6, 1)))
-    table = track_record(panel, past, Cells.blank(1), Rules(3, 8, min_sleep=0)).table
+    values = np.repeat(upper, 2).reshape(1, 1, 6, 2)
+    past = Forecasts(np.array([6]), np.array([0.5, 0.9]), values)
+    network = Network.of(panel, Cells.blank(panel), 6)
+    table = track_record(network, past, 0, Rules(3, 8, min_sleep=0)).table
     names = ["slept", "wrong", "unchecked", "quiet", "found", "congested", "missed", "false_alarm"]
     assert table.select(f"{name}_hours" for name in names).rows() == [
         (16, 4, 4, 8, 8, 8, 0, 0),
         (12, 4, 4, 8, 4, 8, 4, 4),
     ]
     shares = table.select("wrong_share", "found_share", "missed_share").rows()
-    assert shares == [(1 / 3, 1, 0), (0.5, 0.5, 0.5)]
+    assert shares == [(None, 1, 0), (None, 0.5, 0.5)]  # a quarter of the sleep is unchecked
 
 
 @pytest.mark.parametrize("trained", [False, True])
@@ -150,7 +147,7 @@ def test_a_model_from_before_the_first_cutoff_is_backtested_itself():
     panel = generate(3, 9)
     for end, itself in ((7 * 24, True), (7 * 24 + 1, False)):
         forecaster = prior().fit(panel.until(end))
-        advice = advise(panel, forecaster, windows=2)
+        advice = advise(panel, forecaster, windows=2, sleep_below=1, capacity=2)
         assert advice.model is forecaster.model
         assert (advice.evaluation.model is advice.model) == itself != bool(advice.remarks)
 
@@ -163,6 +160,13 @@ def test_past_cutoffs_are_at_the_same_time_of_day_and_fit_the_data():
     ]
     short = advise(generate(1, 2), prior())
     assert short.backtest.is_empty() and "not backtested" in short.remarks[0]
+
+
+def test_the_forecaster_that_is_passed_stays_untrained():
+    forecaster = prior()
+    advise(generate(1, 9), forecaster)
+    with pytest.raises(CelltideError, match="not trained yet"):
+        forecaster.predict()
 
 
 def test_a_misspelt_keyword_is_refused():
@@ -190,7 +194,7 @@ def test_the_command_with_a_saved_model(export, tmp_path):
     done = run("advise", export, "--model", model, "--sleep-below", 30, "--out", out, "--json")
     facts = json.loads(done.stdout)
     assert (facts["sleep_hours"], facts["backtest"][0]["slept_hours"]) == (10, 70)
-    assert {file.name for file in out.iterdir()} == {"report.html", *(f"{t}.csv" for t in TABLES)}
+    assert {file.name for file in out.iterdir()} == {"report.html", *FILES}
     assert (out / "sleep.csv").read_text().splitlines() == [
         "unique_id,start,end",
         "007,2026-01-26 01:00:00,2026-01-26 06:00:00",
@@ -206,6 +210,12 @@ def test_the_command_with_a_saved_model(export, tmp_path):
     [
         (["--risk", "10"], "--risk"),
         (["--cells", "nowhere.csv"], "nowhere.csv"),
+        (["--horizon", "15d"], "use celltide capacity"),
+        (["--start", "2026-03-01"], "as --start is 34d after it"),
+        (["--start", "soon"], "--start must be a time"),
+        (["--max-age", "6h"], "--max-age is 6h"),
+        (["--sleep-below", "users=3"], "names the counter 'users'"),
+        (["--energy-col", "kwh"], "kwh"),
         (["--windows", "99"], "--windows 99"),
         (["--model", "nowhere"], "holds no model"),
     ],

@@ -16,8 +16,8 @@ def read(tmp_path, text, encoding="utf-8", panel=PANEL):
 
 
 def check(cells):
-    np.testing.assert_equal(cells.capacity, [1200.5, 90, NAN])
-    np.testing.assert_equal(cells.sleep_below, [NAN, 7.5, 3])
+    np.testing.assert_equal(cells.capacity["y"], [1200.5, 90, NAN])
+    np.testing.assert_equal(cells.sleep_below["y"], [NAN, 7.5, 3])
     assert cells.cover.tolist() == [NO_COVER, 0, 1]
 
 
@@ -58,7 +58,7 @@ def test_cells_from_a_workbook_and_from_a_frame(tmp_path):
 def test_a_loose_spelling_that_fits_two_cells_fits_neither(tmp_path):
     panel = panel_of({name: days(2) for name in ("007", "07", "a")})
     cells = read(tmp_path, "unique_id,capacity\n7,1\n07,2\n", panel=panel)
-    np.testing.assert_equal(cells.capacity, [NAN, 2, NAN])
+    np.testing.assert_equal(cells.capacity["y"], [NAN, 2, NAN])
 
 
 def test_what_does_not_match_is_named(tmp_path):
@@ -83,6 +83,10 @@ def test_what_does_not_match_is_named(tmp_path):
         ("unique_id,capacity\n007,1\n,2\n", "line 3: unique_id is empty"),
         ("unique_id,capacity\n007,1\n012,lots\n", "line 3: 'lots' is not a number"),
         ("unique_id,capacity\n007,1\n012,2\n7,3\n", "lines 2 and 4"),
+        ("unique_id,power_w,sleep_w\n007,100,400\n", "line 2: sleep_w is above power_w"),
+        ("unique_id,bandwidth\n007,0\n", "line 2: bandwidth must be above 0"),
+        ("unique_id,sleep_below,sleep_below_users\n007,1,2\n", "none of the traffic's counters"),
+        ("unique_id,counter,sleep_below\n007,users,2\n", "names the counter 'users'"),
         ("unique_id,capacity\n007,-1\n", "line 2: capacity is '-1'"),
         ("unique_id,sleep_below\n007,25%\n", "line 2: sleep_below is '25%'"),
     ],
@@ -94,4 +98,4 @@ def test_a_bad_table_is_refused(tmp_path, text, message):
 
 def test_percentages_suit_traffic_in_percent(tmp_path):
     panel = panel_of({"a": days(2, day=40, peak=90)})
-    assert read(tmp_path, "unique_id,capacity\na,80%\n", panel=panel).capacity == [80]
+    assert read(tmp_path, "unique_id,capacity\na,80%\n", panel=panel).capacity["y"] == [80]

@@ -6,10 +6,7 @@ import pytest
 from advice.networks import at, panel_of
 from scipy.stats import norm
 
-from celltide.advice.cells import Cells
-from celltide.advice.limits import limits_at
-from celltide.advice.peaks import QUANTILES, busy_hours, chance_above, congestion, day_edges
-from celltide.advice.rules import Rules
+from celltide.advice.peaks import QUANTILES, busy_hours, chance_above, congestion, day_edges, ranked
 from celltide.core.grid import HOUR, Grid
 from celltide.forecasting.forecasts import Forecasts
 
@@ -30,10 +27,9 @@ def test_a_certain_load_passes_only_a_lower_level():
 def test_congestion_is_ranked_by_chance_with_stale_cells_last():
     means = {"calm": [5, 5, 5], "gone": [20] * 3, "later": [5, 9, 11], "soon": [9.5, 5, 5]}
     panel = panel_of({name: np.ones(48) for name in means})
-    panel.values[1, 10:] = np.nan
     values = np.array(list(means.values()))[:, None, :, None] + norm.ppf(LEVELS)
-    limits = limits_at(panel, 48, Cells.blank(4), Rules(capacity=10))
-    table = congestion(panel, Forecasts(np.array([48]), LEVELS, values), limits, 0.1)
+    ahead, stale = Forecasts(np.array([48]), LEVELS, values), np.arange(4) == 1
+    table = ranked(congestion(panel, ahead, np.full(4, 10), stale, 0.1))
     assert table.select("rank", "unique_id", "start", "peak", "hours_at_risk", "stale").rows() == [
         (1, "later", at(2, 1), at(2, 2), 2, False),
         (2, "soon", at(2, 0), at(2, 0), 1, False),

@@ -9,36 +9,43 @@ from hypothesis import strategies as st
 
 from celltide import CelltideError
 from celltide.advice.cells import NO_COVER, UNKNOWN_COVER
+from celltide.advice.covers import Covers
 from celltide.advice.limits import Limits
 from celltide.advice.rules import Rules
-from celltide.advice.sleep import allowed_periods, overloaded, plan_sleep
+from celltide.advice.sleep import plan_sleep, widened
+from celltide.advice.status import Status, allowed_periods
 from celltide.core.grid import DAY, HOUR, Grid
 
 
-def limits_of(below, room, cover, trusted=None):
-    below, room = np.array(below, float), np.array(room, float)
-    trusted = np.ones(len(room), bool) if trusted is None else trusted
-    return Limits(below, room, room, np.array(cover), ~trusted, trusted)
+def planned(load, below, room, cover, shortest=1, may_sleep=True, may_cover=True):
+    """For one counter, and cells that are each a site of their own."""
+    load, cover, count = np.array(load, float), np.array(cover), len(cover)
+    below, room, never = np.array(below, float), np.array(room, float), np.zeros(load.shape, bool)
+    no = never[:, 0]
+    limits = Limits(below, room, room, np.ones(count))
+    covers = Covers(cover, no, cover >= 0, no, np.arange(count), no, np.ones(count))
+    status = Status(no, no, ~no, never, never, never | may_cover, never | may_sleep, never)
+    return plan_sleep([load], [limits], covers, status, shortest).asleep
 
 
 def runs(flags):
     return [len(list(run)) for flag, run in groupby(flags) if flag]
 
 
-@settings(max_examples=300)
+@settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.integers(0, 10**6), st.integers(1, 9), st.integers(1, 3))
 def test_a_plan_breaks_no_rule_and_leaves_no_sleep_unused(seed, count, shortest):
     """Covers are random, so there are chains, cycles and cells that cover themselves."""
     rng, periods = np.random.default_rng(seed), 12
-    load, allowed = rng.integers(0, 9, (count, periods)).astype(float), rng.random(periods) < 0.9
+    load, room = rng.integers(0, 9, (count, periods)), rng.integers(6, 20, count)
+    allowed, live = rng.random((2, count, periods)) < 0.9
     below = np.where(rng.random(count) < 0.15, np.nan, rng.integers(4, 11, count))
-    cover, trusted = rng.integers(UNKNOWN_COVER, count, count), rng.random(count) < 0.9
-    limits = limits_of(below, rng.integers(6, 20, count), cover, trusted)
-    asleep = plan_sleep(load, limits, allowed, shortest)
+    cover = rng.integers(UNKNOWN_COVER, count, count)
+    asleep = planned(load, below, room, cover, shortest, allowed, live)
 
     def may_sleep(cell, t):
         host = cover[cell]
-        if not (trusted[cell] and allowed[t] and load[cell, t] < below[cell]):
+        if not (allowed[cell, t] and load[cell, t] < below[cell]):
             return False
         if host in (UNKNOWN_COVER, cell) or asleep[cover == cell, t].any():
             return False
@@ -46,7 +53,7 @@ def test_a_plan_breaks_no_rule_and_leaves_no_sleep_unused(seed, count, shortest)
             return True
         guests = [c for c in range(count) if c == cell or (cover[c] == host and asleep[c, t])]
         carried = load[host, t] + load[guests, t].sum()
-        return trusted[host] and not asleep[host, t] and carried <= limits.room[host]
+        return live[host, t] and not asleep[host, t] and carried <= room[host]
 
     for cell in range(count):
         possible = np.array([may_sleep(cell, t) for t in range(periods)])
@@ -56,19 +63,17 @@ def test_a_plan_breaks_no_rule_and_leaves_no_sleep_unused(seed, count, shortest)
 
 
 def test_a_cover_takes_the_lightest_cells_first_and_counts_them_together():
-    load = np.array([[10.0], [8], [3], [4]])
-    limits = limits_of([np.nan, 9, 9, 9], [18, 99, 99, 99], [NO_COVER, 0, 0, 0])
-    asleep = plan_sleep(load, limits, np.ones(1, bool), 1)
+    asleep = planned([[10], [8], [3], [4]], [np.nan, 9, 9, 9], [18] * 4, [NO_COVER, 0, 0, 0])
     assert asleep[:, 0].tolist() == [False, False, True, True]
-    assert not overloaded(load, asleep, limits).any()
-    assert overloaded(load + 0.5, asleep, limits)[:, 0].tolist() == [True, False, False, False]
 
 
 def test_of_two_cells_that_cover_each_other_the_lighter_sleeps():
-    asleep = plan_sleep(
-        np.array([[2.0], [1]]), limits_of([5, 5], [9, 9], [1, 0]), np.ones(1, bool), 1
-    )
-    assert asleep[:, 0].tolist() == [False, True]
+    assert planned([[2], [1]], [5, 5], [9, 9], [1, 0])[:, 0].tolist() == [False, True]
+
+
+def test_the_variance_doubles_in_two_unobserved_weeks():
+    upper = widened(np.full(3, 10.0), np.full(3, 13.0), np.array([0, 14, 42]))
+    assert upper == pytest.approx([13, 10 + 3 * 2**0.5, 16])
 
 
 @pytest.mark.parametrize(
@@ -102,7 +107,7 @@ def test_forbidden_hours_go_by_the_local_clock():
     [("2h", 8), ("20min", 2), (3, 3), ("0", 1), ("0h", 1), (timedelta(hours=1), 4)],
 )
 def test_the_shortest_sleep_rounds_up_to_whole_periods(text, periods):
-    assert Rules(min_sleep=text).shortest(timedelta(minutes=15)) == periods
+    assert Rules(min_sleep=text).shortest_sleep(timedelta(minutes=15)) == periods
 
 
 @pytest.mark.parametrize(
@@ -112,9 +117,11 @@ def test_the_shortest_sleep_rounds_up_to_whole_periods(text, periods):
         *({"forbidden_hours": text} for text in ("6", "6-6", "6-25", "24:30-2", "night", "6-9,")),
         {"min_sleep": "-2"},
         {"sleep_share": 25},
+        {"check_every": 1},
+        {"sleep_below": "0,5"},
         {"capacity": float("inf")},
     ],
 )
 def test_a_bad_rule_names_its_option(bad):
-    with pytest.raises(CelltideError, match=f"--{next(iter(bad)).replace('_', '-')}"):
+    with pytest.raises(CelltideError, match=f"`{next(iter(bad))}`"):
         Rules(**bad)

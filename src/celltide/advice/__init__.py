@@ -1,1 +1,11 @@
-"""Decisions from forecasts: sleep windows, congestion and the busy hour."""
+"""Decisions from forecasts: sleep windows, congestion and the busy hour.
+
+`adviser.advise` runs these steps. Arrays have a row for each cell and a column for each period.
+
+    rules, cells, timing   what the user asked for
+    covers, demand         who covers whom, and what each cell would have carried if never off
+    status, limits         each cell's state and thresholds at a cutoff
+    sleep, peaks, energy   the decisions, and what they save
+    backtest               the same decisions at past cutoffs
+    result, schedule, console   tables, schedule.json and sentences
+"""

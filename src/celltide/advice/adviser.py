@@ -2,55 +2,243 @@
 
 import copy
 import os
-from dataclasses import fields, replace
-from datetime import datetime
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
 
-from celltide.advice import peaks
+from celltide.advice import peaks, timing
+from celltide.advice.backtest import Record, past_cutoffs, track_record
 from celltide.advice.cells import Cells, read_cells
-from celltide.advice.limits import limits_at
-from celltide.advice.record import track_record
-from celltide.advice.result import Advice
-from celltide.advice.rules import Rules
-from celltide.advice.sleep import allowed_periods, plan_sleep
-from celltide.core.arrays import Ints
+from celltide.advice.console import remarks_on
+from celltide.advice.demand import Network
+from celltide.advice.energy import as_watts, is_energy, savings_at
+from celltide.advice.layout import periods_a_day
+from celltide.advice.result import Advice, Outlook, joined_counters
+from celltide.advice.rules import Rules, Threshold
+from celltide.advice.schedule import build_schedule, window_table
+from celltide.advice.situation import Situation
+from celltide.core.arrays import Floats, Ints
 from celltide.core.errors import CelltideError
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
-from celltide.core.spans import format_span, periods_in
-from celltide.forecasting.evaluation import evaluate_model
+from celltide.core.spans import format_span
+from celltide.data.reading import read_as
+from celltide.forecasting.evaluation import Evaluation, evaluate_model
 from celltide.forecasting.forecaster import Forecaster
 from celltide.forecasting.forecasts import FAN, Forecasts
+from celltide.forecasting.keywords import checked_keywords
 from celltide.forecasting.model import Model
-from celltide.forecasting.request import check_request, quantile_columns, window_ends
+from celltide.forecasting.request import Span, check_request, quantile_columns
 from celltide.forecasting.scores import BANDS
-from celltide.io.options import ReadOptions
+from celltide.forecasting.series import part_of, rows_of
+from celltide.models.tide.context import LONGEST_LEAD_DAYS
 
-WINDOWS = 7
-LARGEST_PAST = 1 / 3  # of the data is backtested by default
-
-
-def _past_ends(panel: Panel, horizon: int, windows: int | None, step: int | str | None) -> Ints:
-    """By default whole days apart, so that each cutoff is at the same time of day as the advice."""
-    day = -(-DAY // panel.grid.period)
-    days = -(-horizon // day) * day
-    length = days if step is None else horizon
-    if windows is None:
-        apart = days if step is None else periods_in(step, panel.grid.period, "--step")
-        windows = min(max(int(panel.periods * LARGEST_PAST - length) // apart + 1, 0), WINDOWS)
-    if windows == 0:
-        return np.zeros(0, int)
-    check_request(panel, horizon, (50, 80), windows)
-    return window_ends(panel, length, windows, step)
+_ABOUT_LOADS = ("value_col", "kind", "aggregate", "available_col", "events")
 
 
-def _saw_nothing_from(model: Model, panel: Panel, end: int) -> bool:
-    try:
-        return bool(datetime.fromisoformat(model.until) < panel.grid.times([end])[0])
-    except (TypeError, ValueError):  # only one of the two has a time zone, or there is no date
-        return False
+@checked_keywords
+def advise(
+    data: Any,
+    model: Forecaster | str | os.PathLike[str] | None = None,
+    *,
+    cells: Any = None,
+    horizon: Span = None,
+    start: str | date | None = None,
+    max_age: str | timedelta | None = None,
+    sleep_below: Threshold | None = None,
+    capacity: Threshold | None = None,
+    sleep_share: float = Rules.sleep_share,
+    risk: float = Rules.risk,
+    min_sleep: str | int | timedelta = Rules.min_sleep,
+    forbidden_hours: str | None = None,
+    check_every: int = Rules.check_every,
+    energy_col: str | None = None,
+    windows: int | None = None,
+    step: Span = None,
+    **reading: Any,
+) -> Advice:
+    """Say which cells can sleep and which may congest, and how such advice has fared.
+
+    Args:
+        data: A path, a list of paths, a pandas or Polars frame, or a Panel.
+        model: A saved model's folder, or a `Forecaster`. Of an untrained one a copy is trained.
+        cells: A file or a frame with each cell's thresholds, cover, site and power.
+        horizon: How long the advice is for, in periods or as a span. By default one day.
+        start: When it begins: a time, a time of day, or "now". By default where the data end.
+        max_age: Refuse data that ended longer ago than this span, such as "6h".
+        sleep_below: A cell may sleep under this load. For several counters, a dict by name.
+        capacity: A cell is congested above this load. For several counters, a dict by name.
+        sleep_share: Without any sleep threshold, this share of a cell's 95th percentile is one.
+        risk: The accepted chance that a period's load passes a threshold.
+        min_sleep: The shortest window, in periods or as a span.
+        forbidden_hours: When no cell sleeps, such as "6-9,17:30-22".
+        check_every: A cell that keeps sleeping stays awake one night in this many. 0 is never.
+        energy_col: The export's column with consumed energy or power, to count kWh from.
+        windows: At how many past cutoffs the advice is tried, or 0. By default up to 7.
+        step: Periods or a span between those cutoffs. By default the horizon in whole days.
+        **reading: Options of `celltide.read`, such as `events` and `timezone`.
+
+    Returns:
+        The `schedule`, and tables such as `sleep`, `congestion` and `backtest`.
+
+    Example:
+        advice = celltide.advise("traffic.csv", cells="cells.csv", start="22:00", horizon="8h")
+        advice.write("advice")
+    """
+    rules = Rules(sleep_below, capacity, sleep_share, risk, min_sleep, forbidden_hours, check_every)
+    forecaster = _forecaster(model)
+    data = list(data) if isinstance(data, Iterator) else data  # it may be read twice
+    panel = forecaster.read(data, sites=True, **reading)
+    timing.check_age(panel, max_age)
+    first = timing.start_position(panel, start)
+    panel, watts = _traffic_and_watts(panel.until(first), data, energy_col, reading)
+
+    lead = first - panel.periods
+    length = lead + check_request(panel, horizon, BANDS)[0]
+    _check_reach(panel, lead, length)
+    cutoffs = past_cutoffs(panel, length, windows, step)
+    table = Cells.blank(panel)
+    if cells is not None:
+        table = read_cells(cells, panel, reading.get("encoding"), reading.get("decimal"))
+    network = Network.of(panel, table, panel.periods)
+    situation = Situation.at(network, panel.periods, lead, length, rules)
+
+    given = _trained(forecaster)
+    current = given or _fit_copy(forecaster, network.demand, panel.periods)
+    advice = _advise_ahead(situation, current, watts, forecaster)
+    evaluation, record, remarks = None, None, []
+    if len(cutoffs):
+        evaluation, record = _backtest(situation, forecaster, cutoffs, watts)
+        evaluation = replace(evaluation, source=data)
+        if given and evaluation.model is not given:
+            remarks.append(
+                "The model has seen the backtested days, so the backtest is of one with the "
+                "same settings, trained up to the first cutoff"
+            )
+    elif windows is None:
+        remarks.append("The advice is not backtested: the data are too short for its horizon")
+    return replace(
+        advice,
+        evaluation=evaluation,
+        record=record,
+        remarks=(*remarks, *advice.remarks),
+        source=data,
+    )
+
+
+def _advise_ahead(
+    situation: Situation, model: Model, watts: Floats | None, forecaster: Forecaster
+) -> Advice:
+    """The advice from the end of the data, without its backtest."""
+    network, risk = situation.network, situation.rules.risk
+    panel, length = network.reported, len(situation.advised)
+    lead, end = situation.lead, np.array([panel.periods])
+    # The busy hour is looked for in whole days, which may end after the horizon.
+    edges = peaks.day_edges(panel.grid, panel.periods + lead, length - lead)
+    quantiles = np.round([*peaks.QUANTILES, 1 - risk], 12)
+    reach = edges[-1] - panel.periods
+    days = Forecasts.of(model, network.demand, end, reach, quantiles, forecaster.progress)
+    ahead = replace(days, values=days.values[:, :, :length])
+
+    medians, uppers = situation.by_counter(ahead.at(0.5)[:, 0]), situation.upper_loads(ahead)
+    savings = savings_at(network, panel.periods, situation.limits, watts)
+    plan, kwh = situation.plan_sleep(uppers, savings), savings.kwh(medians)
+    schedule = build_schedule(
+        situation, plan.asleep, uppers, kwh if savings.known else None, timing.now()
+    )
+
+    stale = situation.status.down & (situation.status.off_for >= periods_a_day(panel.grid))
+    borrowed = situation.borrowed_loads(medians)
+    outlooks, congested, busiest = {}, {}, {}
+    for place, name in enumerate(panel.names):
+        rows, limits = rows_of(panel, place), situation.limits[place]
+        carried = ahead.take(rows)
+        carried.values[:, 0] += borrowed[place][..., None]
+        advised = Forecasts(end + lead, carried.quantiles, carried.values[:, :, lead:])
+        outlooks[name] = Outlook(carried.only(np.unique([*FAN, 1 - risk])), limits)
+        congested[name] = peaks.congestion(panel, advised, limits.capacity, stale, risk)
+        busiest[name] = peaks.busy_hours(part_of(panel, place), days.at(0.5)[rows, 0], edges)
+
+    remarks = remarks_on(situation, savings)
+    if schedule.windows and not schedule.timezone:
+        remarks.append(
+            f"The data have no time zone, so the schedule has this machine's offset, "
+            f"{schedule.starts_at:%z}; set `timezone` if the network's differs"
+        )
+    return Advice(
+        situation=situation,
+        model=model,
+        outlooks=outlooks,
+        plan=plan,
+        schedule=schedule,
+        windows=window_table(situation, plan.asleep, kwh),
+        congested=peaks.ranked(joined_counters(congested)),
+        busiest=joined_counters(busiest),
+        evaluation=None,
+        record=None,
+        remarks=tuple(remarks),
+    )
+
+
+def _backtest(
+    situation: Situation, forecaster: Forecaster, cutoffs: Ints, watts: Floats | None
+) -> tuple[Evaluation, Record]:
+    """The same advice at `cutoffs`, from a model and covers that saw nothing after the first."""
+    rules, first = situation.rules, int(cutoffs[0])
+    network = Network.of(situation.network.reported, situation.network.cells, first)
+    model = _trained(forecaster)
+    if not (model and _saw_nothing_from(model, network.reported, first)):
+        model = _fit_copy(forecaster, network.demand, first)
+    band = round(abs(100 - 200 * rules.risk), 10)
+    if band >= 1:
+        columns = quantile_columns([80, band])
+    else:  # so near the median that no band can be asked for
+        columns = quantile_columns(80) | {"celltide-upper": 1 - rules.risk}
+    length, lead = len(situation.advised), situation.lead
+    evaluation = evaluate_model(
+        model, network.demand, cutoffs, length, columns, forecaster.progress
+    )
+    return evaluation, track_record(network, evaluation.forecasts, lead, rules, watts)
+
+
+def _traffic_and_watts(
+    panel: Panel, data: Any, energy_col: str | None, reading: dict[str, Any]
+) -> tuple[Panel, Floats | None]:
+    """`panel` without any energy counter, and the cells' draw if the export has one."""
+    metered = [name for name in panel.names if name == energy_col or is_energy(name)]
+    loads = tuple(counter for counter in panel.counters if counter.name not in metered)
+    traffic = replace(panel, counters=loads).until(panel.periods) if metered and loads else panel
+    if energy_col is not None and energy_col not in panel.names:
+        meaning, options = (
+            {name: value for name, value in each.items() if name not in _ABOUT_LOADS}
+            for each in (panel.notes.meaning, reading)
+        )
+        return traffic, as_watts(read_as(meaning, data, value_col=[energy_col], **options), traffic)
+    if traffic is panel:
+        return panel, None
+    return traffic, as_watts(panel.only(energy_col or metered[0]), traffic)
+
+
+def _check_reach(panel: Panel, lead: int, length: int) -> None:
+    """Past the leads that the model is trained for, its bands only widen."""
+    period = panel.grid.period
+    if length * period <= LONGEST_LEAD_DAYS * DAY:
+        return
+    gap = f", as `start` is {format_span(lead * period)} after it" if lead else ""
+    raise CelltideError(
+        f"the advice would reach {format_span(length * period)} past the end of the data{gap}, "
+        f"and the model is trained for {LONGEST_LEAD_DAYS}d; for congestion further ahead, use "
+        "celltide capacity"
+    )
+
+
+def _forecaster(model: Forecaster | str | os.PathLike[str] | None) -> Forecaster:
+    if isinstance(model, Forecaster):
+        return model
+    return Forecaster() if model is None else Forecaster.load(os.fspath(model))
 
 
 def _trained(forecaster: Forecaster) -> Model | None:
@@ -60,79 +248,19 @@ def _trained(forecaster: Forecaster) -> Model | None:
         return None
 
 
-def advise(
-    data: Any,
-    model: Forecaster | str | os.PathLike[str] | None = None,
-    *,
-    cells: Any = None,
-    horizon: int | str | None = None,
-    windows: int | None = None,
-    step: int | str | None = None,
-    **options: Any,
-) -> Advice:
-    """Say which cells can sleep and which will congest, from the end of `data`.
+def _fit_copy(forecaster: Forecaster, demand: Panel, end: int) -> Model:
+    """A model with the settings of `forecaster`, trained on `demand` before position `end`."""
+    known = demand.until(end)
+    if not len(known.ids):
+        raise CelltideError(
+            f"every cell was off until {demand.grid.times([end])[0]}, so there is no demand to "
+            "learn from; check `events` and `available_col`"
+        )
+    return copy.copy(forecaster).fit(known).model
 
-    `model` is a saved model's folder or a `Forecaster`, which is trained first if it is not yet.
-    `cells` is a file or a frame. `options` are fields of `Rules`, and the rest go to `read`.
-    The advice is backtested at `windows` cutoffs, by a model that saw nothing after the first.
-    """
-    rules = Rules(**{f.name: options.pop(f.name) for f in fields(Rules) if f.name in options})
-    for name in options.keys() - {f.name for f in fields(ReadOptions)}:
-        raise CelltideError(f"advise has no option {name!r}; training options go to a Forecaster")
-    if not isinstance(model, Forecaster):
-        model = Forecaster() if model is None else Forecaster.load(os.fspath(model))
-    forecaster, panel, given = model, model.read(data, **options), _trained(model)
-    grid, now, progress = panel.grid, panel.periods, forecaster.progress
-    if given:
-        given.check(panel)
-    quantiles = np.round([*peaks.QUANTILES, 1 - rules.risk], 12)
-    periods, _ = check_request(panel, horizon, BANDS)
-    ends, shortest = _past_ends(panel, periods, windows, step), rules.shortest(grid.period)
-    table = Cells.blank(len(panel.ids))
-    if cells is not None:
-        table = read_cells(cells, panel, options.get("encoding"), options.get("decimal"))
 
-    evaluation, record, remarks = None, None, []
-    if len(ends):
-        earlier = given
-        if not (earlier and _saw_nothing_from(earlier, panel, ends[0])):
-            earlier = copy.copy(forecaster).fit(panel.until(int(ends[0]))).model
-            if given:
-                remarks.append(
-                    "The model has seen the backtested days, so the backtest is of one with the "
-                    "same settings, trained up to the first cutoff"
-                )
-        columns = quantile_columns([80, round(abs(100 - 200 * rules.risk), 10) or 80])
-        evaluation = evaluate_model(earlier, panel, ends, periods, columns, progress)
-        evaluation = replace(evaluation, source=data)
-        record = track_record(panel, evaluation.forecasts, table, rules)
-    elif windows is None:
-        remarks.append("The advice is not backtested: the data are too short for its horizon")
-
-    current, edges = given or forecaster.fit(panel).model, peaks.day_edges(grid, now, periods)
-    days = Forecasts.of(current, panel, np.array([now]), edges[-1] - now, quantiles, progress)
-    ahead = replace(days, values=days.values[:, :, :periods])
-    limits = limits_at(panel, now, table, rules)
-    allowed = allowed_periods(grid, ahead.positions[0], rules)
-    if shortest > periods:
-        least = format_span(shortest * grid.period)
-        remarks.append(f"No cell can sleep: --min-sleep is {least}, and the horizon is shorter")
-    if grid.period >= DAY:
-        remarks.append("Periods of a day have no busy hour")
-    if np.isnan(limits.sleep_below).all():
-        remarks.append("No cell can sleep: loads below zero need --sleep-below or --cells")
-    return Advice(
-        panel,
-        current,
-        rules,
-        table,
-        limits,
-        ahead.only(np.unique([*FAN, 1 - rules.risk])),
-        plan_sleep(ahead.at(1 - rules.risk)[:, 0], limits, allowed, shortest),
-        peaks.congestion(panel, ahead, limits, rules.risk),
-        peaks.busy_hours(panel, days.at(0.5)[:, 0], edges),
-        evaluation,
-        record,
-        tuple(remarks),
-        data,
-    )
+def _saw_nothing_from(model: Model, panel: Panel, position: int) -> bool:
+    try:
+        return bool(datetime.fromisoformat(model.until) < panel.grid.times([position])[0])
+    except (TypeError, ValueError):  # only one of the two has a time zone, or there is no date
+        return False

@@ -3,63 +3,79 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from celltide.advice.cells import NO_COVER, Cells
+from celltide.advice.cells import NO_COVER, counter_named
+from celltide.advice.demand import Network
+from celltide.advice.layout import periods_a_day
 from celltide.advice.rules import Rules
-from celltide.core.arrays import Floats, Ints
+from celltide.advice.status import RECENT_DAYS
+from celltide.core.arrays import Flags, Floats
 from celltide.core.gaps import quantile_of
-from celltide.core.grid import DAY
 from celltide.core.panel import Panel
-from celltide.io.summary import stale_cells
 from celltide.models.glitches import without_glitches
 
-Flags = NDArray[np.bool_]
-
-RECENT_DAYS = 28
+BUSY_QUANTILE = 0.95
 
 
 @dataclass(frozen=True, eq=False)
 class Limits:
-    """NaN in `sleep_below` keeps a cell awake, and NaN in `capacity` leaves it unjudged.
+    """For one counter, with an entry for each cell.
 
-    `room` is the most that a cell may carry while it covers others. A cell that is not `trusted`
-    neither sleeps nor covers.
+    Attributes:
+        sleep_below: The cell may sleep under this load. NaN if this counter does not decide that.
+        capacity: It is congested above this load. NaN leaves it unjudged.
+        room: The most that it may carry while it covers others.
+        transfer: What one unit of its load adds to its cover's.
+        assumed: Which of `sleep_below` and `capacity` come from the traffic, for want of any.
     """
 
     sleep_below: Floats
     capacity: Floats
     room: Floats
-    cover: Ints
-    stale: Flags
-    trusted: Flags
+    transfer: Floats
     assumed: tuple[str, ...] = ()
 
 
-def _filled(given: Floats, default: float | None) -> Floats:
-    return given if default is None else np.where(np.isnan(given), default, given)
+def given_thresholds(name: str, panel: Panel, table: dict[str, Floats], rules: Rules) -> Floats:
+    """`[counter, cell]` of `sleep_below` or `capacity`: from `table`, and in its blanks `rules`."""
+    given = np.array([table[counter] for counter in panel.names])
+    for typed, load in rules.thresholds(name).items():
+        row = given[panel.names.index(counter_named(typed, panel, f"`{name}`"))]
+        row[np.isnan(row)] = load
+    return given
 
 
-def limits_at(panel: Panel, end: int, cells: Cells, rules: Rules) -> Limits:
-    """From data before position `end` only. A kind of threshold is assumed only if no cell has one,
-    since a blank among given ones is more likely meant than forgotten."""
-    day = -(-DAY // panel.grid.period)
-    recent = panel.values[:, max(end - RECENT_DAYS * day, 0) : end]
-    stale, recent = stale_cells(panel.with_values(recent)), without_glitches(recent, day)
-    counts, peak = (recent == recent).sum(axis=1), np.fmax.reduce(recent, axis=1)
-    sleep_below = _filled(cells.sleep_below, rules.sleep_below)
-    capacity, assumed = _filled(cells.capacity, rules.capacity), []
-    if np.isnan(sleep_below).all():
-        assumed.append("sleep_below")
-        sleep_below = rules.sleep_share * quantile_of(recent, 0.95)
-        sleep_below[(recent < 0).any(axis=1)] = np.nan  # a share of a z-score means nothing
-        if (cells.cover != NO_COVER).any():
-            sleep_below[cells.cover == NO_COVER] = np.nan
-    trusted = ~stale & (counts >= day)
-    if np.isnan(capacity).all():
-        assumed.append("capacity")
-        capacity = np.where(trusted, peak, np.nan)
-    # In the loads' own precision, so that a load equal to a threshold stays equal to it.
-    sleep_below, capacity = (limit.astype(recent.dtype) for limit in (sleep_below, capacity))
-    room = np.where(np.isnan(capacity), peak, capacity)
-    return Limits(sleep_below, capacity, room, cells.cover, stale, trusted, tuple(assumed))
+def limits_at(network: Network, cutoff: int, trusted: Flags, rules: Rules) -> list[Limits]:
+    """Each counter's limits, from data before position `cutoff` only.
+
+    Thresholds are assumed only if no cell has one, since a blank among given ones is more likely
+    meant than forgotten.
+    """
+    panel, cells = network.reported, network.cells
+    per_day = periods_a_day(panel.grid)
+    all_sleep_below = given_thresholds("sleep_below", panel, cells.sleep_below, rules)
+    all_capacity = given_thresholds("capacity", panel, cells.capacity, rules)
+    limits = []
+    for counter, sleep_below, capacity in zip(
+        panel.counters, all_sleep_below, all_capacity, strict=True
+    ):
+        recent = counter.values[:, max(cutoff - RECENT_DAYS * per_day, 0) : cutoff]
+        recent = without_glitches(recent, per_day)
+        peak = np.fmax.reduce(recent, axis=1)
+        assumed = []
+        if np.isnan(all_sleep_below).all():
+            assumed.append("sleep_below")
+            sleep_below = rules.sleep_share * quantile_of(recent, BUSY_QUANTILE)
+            sleep_below[(recent < 0).any(axis=1)] = np.nan  # a share of a z-score means nothing
+            if (cells.cover != NO_COVER).any():
+                sleep_below[cells.cover == NO_COVER] = np.nan
+        if np.isnan(capacity).all():
+            assumed.append("capacity")
+            capacity = np.where(trusted, peak, np.nan)
+        # In the loads' own precision, so that a load equal to a threshold stays equal to it.
+        sleep_below = sleep_below.astype(recent.dtype)
+        capacity = capacity.astype(recent.dtype)
+        room = np.minimum(np.where(np.isnan(capacity), peak, capacity), counter.bounds[1])
+        transfer = network.covers.transfer(counter)
+        limits.append(Limits(sleep_below, capacity, room, transfer, tuple(assumed)))
+    return limits

@@ -1,82 +1,139 @@
-"""Which cells sleep when. Arrays have a row for each cell and a column for each period."""
+"""Which cells sleep when. `loads` and `limits` have an entry for each counter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from celltide.advice.cells import NO_COVER
-from celltide.advice.limits import Flags, Limits
-from celltide.advice.rules import MINUTES_A_DAY, Rules
-from celltide.core.arrays import Floats, Ints
-from celltide.core.grid import Grid
+from celltide.advice.covers import Covers
+from celltide.advice.layout import over_groups
+from celltide.advice.limits import Limits
+from celltide.advice.status import Status
+from celltide.core.arrays import Flags, Floats, Ints
+from celltide.core.runs import lasting
+
+DOUBT_DAYS = 14  # unobserved for so long, a forecast's variance counts twice
 
 
-def spans(flags: Flags) -> tuple[Ints, Ints, Ints]:
-    """Each run of true columns: its row, its start and its exclusive end."""
-    rows, edges = np.nonzero(np.diff(flags, axis=1, prepend=False, append=False))
-    return rows[::2], edges[::2], edges[1::2]
+@dataclass(frozen=True, eq=False)
+class SleepPlan:
+    """Where cells are `asleep`, and where they would be but for a check night (`checking`)."""
+
+    asleep: Flags
+    checking: Flags
 
 
-def lasting(flags: Flags, shortest: int) -> Flags:
-    """`flags` without the runs that are shorter than `shortest`."""
-    if shortest <= 1:
-        return flags
-    _, starts, ends = spans(flags)
-    kept = flags.copy()
-    kept[flags] = np.repeat(ends - starts >= shortest, ends - starts)
-    return kept
+def widened(median: Floats, upper: Floats, age: Ints) -> Floats:
+    """The `upper` forecast, further from the median at times of day not seen for `age` days.
+
+    Demand drifts like a random walk, so the variance grows in step with the age.
+    """
+    growth = np.sqrt(1 + age / DOUBT_DAYS, dtype=upper.dtype) - 1
+    return upper + growth * np.abs(upper - median)
 
 
-def allowed_periods(grid: Grid, positions: Ints, rules: Rules) -> Flags:
-    """The periods that touch no forbidden hour of the local clock."""
-    clock = grid.times(positions).dt.replace_time_zone(None).to_numpy()
-    minute = (clock - clock.astype("datetime64[D]")) / np.timedelta64(1, "m")
-    allowed, length = np.ones(len(positions), bool), grid.period.total_seconds() / 60
-    for start, minutes in rules.forbidden():
-        allowed &= (minute - start) % MINUTES_A_DAY >= minutes
-        allowed &= (start - minute) % MINUTES_A_DAY >= length
-    return allowed
+def quiet(loads: Sequence[Floats], limits: Sequence[Limits]) -> Flags:
+    """Where a cell has a sleep threshold, and every counter that has one is under it."""
+    undecided = np.array([np.isnan(each.sleep_below) for each in limits])[..., None]
+    under = [load < each.sleep_below[:, None] for load, each in zip(loads, limits, strict=True)]
+    return np.all(under | undecided, axis=0) & ~undecided.all(axis=0)
+
+
+def carried_load(load: Floats, limits: Limits, covers: Covers, away: Flags) -> Floats:
+    """Each cell's own `load`, and that of its guests where they are `away`."""
+    return load + covers.moved_load(load, away, limits.transfer)
+
+
+def plan_sleep(
+    loads: Sequence[Floats],
+    limits: Sequence[Limits],
+    covers: Covers,
+    status: Status,
+    shortest: int,
+) -> SleepPlan:
+    """Put cells to sleep, for at least `shortest` periods, where `loads` are under their limits.
+
+    A sleeping cell's cover is live and awake, and has room for all its guests. So that this holds,
+    cells decide in turn: those that cover few others first, and among those the lightest.
+    """
+    wanted = quiet(loads, limits) & status.may_sleep
+    weight = np.sum(loads[0], axis=1, where=wanted & ~np.isnan(loads[0]))
+    weight = weight / np.maximum(wanted.sum(axis=1), 1)
+
+    asleep = _place_guests(wanted, weight, loads, limits, covers, status, shortest)
+    uncovered = covers.row == NO_COVER
+    hosting = covers.hosting(asleep | status.absent)
+    asleep[uncovered] = lasting((wanted & ~hosting)[uncovered], shortest)
+
+    # Waking a cell breaks no rule, so what follows needs no second look at the covers.
+    planned = lasting(asleep & ~_last_of_site(asleep, weight, covers, status), shortest)
+    asleep = lasting(planned & ~status.check, shortest)
+    return SleepPlan(asleep, planned & ~asleep)
+
+
+def _place_guests(
+    wanted: Flags,
+    weight: Floats,
+    loads: Sequence[Floats],
+    limits: Sequence[Limits],
+    covers: Covers,
+    status: Status,
+    shortest: int,
+) -> Flags:
+    """Where the cells that have a cover sleep."""
+    candidates = np.flatnonzero(covers.guests & wanted.any(axis=1))
+    guest_count = np.bincount(covers.row[covers.guests], minlength=len(wanted))
+    in_order = candidates[np.lexsort((weight[candidates], guest_count[candidates]))]
+
+    # These are [counter, cell, period]. An absent guest is on its cover from the start.
+    pairs = list(zip(loads, limits, strict=True))
+    carried = np.array([carried_load(load, each, covers, status.absent) for load, each in pairs])
+    brought = np.array([np.fmax(load, 0) * each.transfer[:, None] for load, each in pairs])
+    added = np.where(status.absent, 0, brought)
+    room = np.array([each.room for each in limits])[..., None]
+    unreported = np.isnan(loads)
+
+    asleep = np.zeros_like(wanted)
+    hosting = covers.hosting(status.absent)
+    for cells in _turns(in_order, covers.row):
+        hosts = covers.row[cells]
+        fits = carried[:, hosts] + added[:, cells] <= room[:, hosts]
+        fits |= unreported[:, hosts] & unreported[:, cells]
+        taken_on = fits.all(axis=0) & status.may_cover[hosts] & ~asleep[hosts]
+        sleeping = lasting(wanted[cells] & ~hosting[cells] & taken_on, shortest)
+        asleep[cells] = sleeping
+        hosting[hosts] |= sleeping
+        carried[:, hosts] += np.where(sleeping, added[:, cells], 0)
+    return asleep
 
 
 def _turns(cells: Ints, cover: Ints) -> list[Ints]:
-    """`cells` in groups that share no cell or cover, so that deciding a group at once is the same
-    as deciding its cells one after another."""
-    last, turns = [0] * len(cover), list[list[int]]()
+    """`cells` in groups that share no cell or cover.
+
+    Deciding a group at once is then the same as deciding its cells one after another.
+    """
+    next_free = [0] * len(cover)
+    turns: list[list[int]] = []
     for cell, host in zip(cells.tolist(), cover[cells].tolist(), strict=True):
-        turn = max(last[cell], last[host])
-        last[cell] = last[host] = turn + 1
+        turn = max(next_free[cell], next_free[host])
+        next_free[cell] = next_free[host] = turn + 1
         if turn == len(turns):
             turns.append([])
         turns[turn].append(cell)
     return [np.array(turn) for turn in turns]
 
 
-def plan_sleep(load: Floats, limits: Limits, allowed: Flags, shortest: int) -> Flags:
-    """Put cells to sleep where `load` is under their threshold.
+def _last_of_site(asleep: Flags, weight: Floats, covers: Covers, status: Status) -> Flags:
+    """The sleeping cell to wake wherever its site would be left without a live one.
 
-    A covering cell stays awake, and carries its own `load` and that of every cell asleep on it.
-    Cells that cover few others choose first, and among those the lightest.
+    That is the heaviest of those that can be relied on. If none can, all are woken.
     """
-    cover, own = limits.cover, np.arange(len(load))
-    quiet = (load < limits.sleep_below[:, None]) & allowed & limits.trusted[:, None]
-    covered = (cover >= 0) & (cover != own)
-    guests = np.bincount(cover[covered], minlength=len(load))
-    wanting = np.flatnonzero(covered & limits.trusted[np.maximum(cover, 0)] & quiet.any(axis=1))
-    weight = np.where(quiet[wanting], load[wanting], 0).sum(axis=1) / quiet[wanting].sum(axis=1)
-    asleep, hosting, carried = np.zeros_like(quiet), np.zeros_like(quiet), load.astype(float)
-    for cells in _turns(wanting[np.lexsort((weight, guests[wanting]))], cover):
-        hosts, extra = cover[cells], np.maximum(load[cells], 0)
-        fits = ~asleep[hosts] & (carried[hosts] + extra <= limits.room[hosts, None])
-        asleep[cells] = sleeping = lasting(quiet[cells] & ~hosting[cells] & fits, shortest)
-        hosting[hosts] |= sleeping
-        carried[hosts] += np.where(sleeping, extra, 0)
-    alone = cover == NO_COVER
-    asleep[alone] = lasting(quiet[alone] & ~hosting[alone], shortest)
-    return asleep
-
-
-def overloaded(truth: Floats, asleep: Flags, limits: Limits) -> Flags:
-    """Where a covering cell, with the cells asleep on it, would really have passed its room."""
-    cells, periods = np.nonzero(asleep & (limits.cover >= 0)[:, None])
-    place = limits.cover[cells] * truth.shape[1] + periods
-    hosting = np.bincount(place, minlength=truth.size).reshape(truth.shape) > 0
-    extra = np.bincount(place, np.fmax(truth[cells, periods], 0), truth.size).reshape(truth.shape)
-    return hosting & (truth + extra > limits.room[:, None])
+    if not covers.guards_site.any():
+        return np.zeros_like(asleep)
+    site = covers.site
+    served = over_groups(np.logical_or, status.may_cover & ~asleep, site)[site]
+    rank = np.argsort(np.argsort(weight, kind="stable"))[:, None] + 1
+    fitness = np.where(asleep & status.may_cover, rank, 0)
+    fittest = fitness == over_groups(np.maximum, fitness, site)[site]
+    return asleep & fittest & ~served & covers.guards_site[:, None]

@@ -1,5 +1,6 @@
 """`celltide advise`."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -10,13 +11,13 @@ from celltide.advice.rules import Rules
 from celltide.cli.common import Files, Outcome, progress_bars
 from celltide.cli.forecasting import Horizon, SavedModel, forecaster_for, title_of
 from celltide.cli.training import TrainingFiles, outcome
-from celltide.io.options import ReadOptions
+from celltide.io.options import ReadOptions, names_in
 from celltide.settings import Faults, Settings
 
 
 def advise(
     files: Files,
-    out: Annotated[Path, typer.Option(help="The folder for the tables and report.html.")],
+    out: Annotated[Path, typer.Option(help="The folder for the schedule, tables and report.")],
     rules: Rules,
     reading: ReadOptions,
     settings: Settings,
@@ -24,10 +25,26 @@ def advise(
     given: TrainingFiles,
     cells: Annotated[
         Path | None,
-        typer.Option(help="A table of unique_id, capacity, sleep_below, covered_by, lon, lat."),
+        typer.Option(
+            help="A table of unique_id, capacity, sleep_below, covered_by, site, bandwidth, "
+            "power_w, sleep_w, lon, lat."
+        ),
     ] = None,
     model: SavedModel = None,
     horizon: Horizon = None,
+    start: Annotated[
+        str | None,
+        typer.Option(
+            help="When the advice begins: 2026-03-01T22:00, 22:00 or now.  "
+            "[default: where the data end]"
+        ),
+    ] = None,
+    max_age: Annotated[
+        str | None, typer.Option(help="Refuse data that ended longer ago than this, such as 6h.")
+    ] = None,
+    energy_col: Annotated[
+        str | None, typer.Option(help="Column with consumed energy or power, to count kWh from.")
+    ] = None,
     windows: Annotated[
         int | None,
         typer.Option(min=0, help="Past cutoffs to try the advice at, or 0.  [default: up to 7]"),
@@ -39,26 +56,34 @@ def advise(
 ) -> Outcome:
     """Say which cells can sleep and which will congest, and how such advice has fared."""
     from celltide.advice import adviser
-    from celltide.advice.result import TABLES, check_folder
-    from celltide.report.page import REPORT, render, report_path, write_page
+    from celltide.advice.result import FILES, REPORT, check_folder
+    from celltide.io.parse.names import split_names
+    from celltide.report.page import render
 
     inputs = [*files, *given.paths(), *([cells] if cells else [])]
-    check_folder(out, inputs)
-    report = report_path(out / REPORT, inputs)
+    events = split_names(names_in(reading.events), os.path.exists)
+    check_folder(out, [*inputs, *events])
     with progress_bars() as progress:
         advice = adviser.advise(
             files,
             forecaster_for(model, settings, faults, given, progress),
             cells=cells,
             horizon=horizon,
+            start=start,
+            max_age=max_age,
+            energy_col=energy_col,
             windows=windows,
             step=step,
-            **asdict(rules) | asdict(reading),
+            **asdict(rules),
+            **reading.given(),
         )
         page = render(advice, title_of(files))
-    advice.write(out)
-    write_page(page, report)
+    advice.write(out, page)
+
     training = {} if model else dict(advice.model.summary())
-    done = outcome(advice.panel, training, out, **advice.summary, report=str(report))
-    wrote = f"Wrote {report}, and beside it {', '.join(f'{name}.csv' for name in TABLES)}"
-    return Outcome(done.facts, [*done.lines[:-1], *advice.lines(), wrote])
+    done = outcome(advice.panel, training, out, **advice.summary, report=str(out / REPORT))
+    warnings = advice.warnings
+    about_the_data = done.lines[:-1]
+    wrote = f"Wrote {out / REPORT}, and beside it {', '.join(FILES)}"
+    lines = [*warnings, *about_the_data, *advice.lines()[len(warnings) :], wrote]
+    return Outcome(done.facts, lines)

@@ -125,7 +125,7 @@ def _counter_step(by_day: Floats) -> Floats:
     smallest = changes.min(axis=2, where=changes > 0, initial=1)
     step = np.ones_like(smallest)
     step[:, 1:] = np.minimum.accumulate(smallest, axis=1)[:, :-1]
-    signed = _total_before((by_day < 0).any(axis=2)) > 0
+    signed = _total_before((by_day < 0).sum(axis=2)) > 0
     return np.where(signed, np.inf, step)
 
 

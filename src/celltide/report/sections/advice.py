@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from celltide.advice.result import Advice, hours
-from celltide.advice.sleep import spans
+from celltide.advice.console import hours
+from celltide.advice.result import Advice
 from celltide.core.arrays import Flags, Floats
 from celltide.core.grid import HOUR
+from celltide.core.runs import runs
 from celltide.core.wording import counted
 from celltide.forecasting.scores import Accuracy
 from celltide.report.cards import (
@@ -75,7 +76,7 @@ def _view(advice: Advice) -> View:
             "time",
             sentence="next busy hour {}",
         ),
-        Fact(where(limits.cover >= 0, limits.cover), "cell", sentence="covered by {}"),
+        Fact(where(advice.cover >= 0, advice.cover), "cell", sentence="covered by {}"),
         Fact(limits.capacity, colour="risk", line=advice.limit_name + " {}"),
         Fact(limits.sleep_below, colour="sleep", line="sleep below {}"),
     ]
@@ -105,13 +106,13 @@ def _view(advice: Advice) -> View:
 
 
 def _sleep_spans(asleep: Flags, start: int) -> Spans:
-    rows, starts, ends = spans(asleep)
+    rows, starts, ends = runs(asleep)
     return Spans("asleep", "sleep", rows, start + starts, start + ends)
 
 
 def _answer(advice: Advice) -> Section:
     figures: list[Card] = [_sleep_figure(advice), _congestion_figure(advice)]
-    notes = [f"{sentence}." for sentence in (*advice.assumptions(), *advice.remarks)]
+    notes = [f"{sentence}." for sentence in advice.remarks]
     if advice.evaluation and advice.evaluation.accuracy:
         figures.insert(0, _error_figure(advice.evaluation.accuracy))
     elif advice.evaluation:
@@ -214,7 +215,7 @@ def _congestion_table(advice: Advice) -> Table:
 
 
 def _longest_window(advice: Advice, row: int) -> str:
-    _, starts, ends = spans(advice.asleep[[row]])
+    _, starts, ends = runs(advice.asleep[[row]])
     longest = (ends - starts).argmax()
     edges = advice.panel.periods + np.array([starts[longest], ends[longest]])
     start, end = advice.panel.grid.times(edges)
@@ -226,7 +227,7 @@ def _sleep_table(advice: Advice) -> Table:
     ids, slept = advice.panel.ids, _hours_asleep(advice)
     count = np.count_nonzero(slept)
     rows = np.argsort(-slept, kind="stable")[: min(TABLE_ROWS, count)].tolist()
-    covers = advice.limits.cover[rows].tolist()
+    covers = advice.cover[rows].tolist()
     columns = [
         Column("Cell", [CellLink(ids[row]) for row in rows]),
         Column("Window", [_longest_window(advice, row) for row in rows]),
@@ -286,7 +287,7 @@ def _record_table(advice: Advice) -> Table:
         column("Congestion missed", "missed_hours", "congested_hours"),
         column("False alarms", "false_alarm_hours"),
     ]
-    if (advice.limits.cover >= 0).any():
+    if (advice.cover >= 0).any():
         columns.insert(4, column("Cover overloaded", "cover_overloaded_hours"))
     cutoffs = counted(len(advice.evaluation.forecasts.ends), "past cutoff")
     return Table("record", f"The same advice at {cutoffs}, in cell-hours", columns)

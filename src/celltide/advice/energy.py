@@ -1,0 +1,180 @@
+"""What sleep saves: from the table of cells, or from an energy counter in the export."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from celltide.advice.covers import Covers
+from celltide.advice.demand import Network
+from celltide.advice.layout import over_groups, periods_a_day
+from celltide.advice.limits import Limits
+from celltide.advice.status import RECENT_DAYS
+from celltide.core.arrays import Flags, Floats, Ints
+from celltide.core.counters import Kind
+from celltide.core.grid import HOUR
+from celltide.core.panel import Panel
+from celltide.io.parse.names import words
+from celltide.models.glitches import without_glitches
+
+# Medians over the stations of the ITU 5G energy data, as shares of the draw without load.
+# benchmarks/energy.py measures them.
+FULL_LOAD_SHARE = 0.9  # what a full load adds
+SLEEP_SHARE = 0.65  # what is still drawn asleep
+
+LEAST_PERIODS = 6  # awake, for a fit
+LEAST_OFF_PERIODS = 3  # with a reading, to measure what sleep saves
+
+_ENERGY_NAME = r"\b(energy|[km]?wh|k wh|power (consum\w*|draw|usage)|pee avg power)\b|能耗|耗电"
+_NOT_ENERGY = r"\b(sav\w*|mode|state|time|efficiency)\b"
+# The first unit that a name fits: how many watts one of it is, and whether that is for an hour.
+_UNITS = (
+    (r"\bk ?wh\b", 1000, True),
+    (r"\bwh\b", 1, True),
+    (r"\b(j|joules?)\b", 1 / 3600, True),
+    (r"\bk ?w\b", 1000, False),
+    (r"\b(w|watts?|avg power|power draw)\b|^power$", 1, False),
+    ("", 1000, True),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The watts that each cell's station draws: `idle + slope * load - saved * cells_off`.
+
+    NaN where the data do not tell. `cells` counts the cells that share the station's meter.
+    """
+
+    idle: Floats
+    slope: Floats
+    saved: Floats
+    cells: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Savings:
+    """A sleeping cell saves `fixed_w + per_load_w * load`. NaN where its draw is not known.
+
+    `counter` is the place of the counter that the draw follows. Where `assumed`, nothing says
+    what the cell draws asleep.
+    """
+
+    fixed_w: Floats
+    per_load_w: Floats
+    counter: int
+    assumed: Flags
+    hours: float  # of one period
+
+    @property
+    def known(self) -> bool:
+        return not np.isnan(self.fixed_w).all()
+
+    def kwh(self, loads: list[Floats]) -> Floats:
+        """What each cell would save in each period, net of its cover's extra draw."""
+        load = np.fmax(loads[self.counter], 0)
+        return (self.fixed_w[:, None] + self.per_load_w[:, None] * load) * self.hours / 1000
+
+
+def is_energy(name: str) -> bool:
+    """Whether a counter's name says that it is consumed energy or power."""
+    spelled = words(name)
+    return bool(re.search(_ENERGY_NAME, spelled)) and not re.search(_NOT_ENERGY, spelled)
+
+
+def as_watts(energy: Panel, traffic: Panel) -> Floats:
+    """The mean draw in each period of `traffic`, from a panel of one energy counter.
+
+    The unit comes from the counter's name, and is kWh for each period if that has none.
+    """
+    name = words(energy.names[0])
+    watts, for_an_hour = next(unit[1:] for unit in _UNITS if re.search(unit[0], name))
+    if for_an_hour:
+        watts *= HOUR / energy.grid.period
+    row_of = {cell: row for row, cell in enumerate(energy.ids)}
+    rows = np.array([row_of.get(cell, -1) for cell in traffic.ids])
+    columns = np.arange(traffic.periods) + int(energy.grid.positions(traffic.grid.times([0]))[0])
+    columns[(columns < 0) | (columns >= energy.periods)] = -1
+    with_blanks = np.pad(energy.values, ((0, 1), (0, 1)), constant_values=np.nan)
+    return watts * with_blanks[np.ix_(rows, columns)]
+
+
+def fit_draw(watts: Floats, load: Floats, off: Flags, site: Ints) -> Fit:
+    """Fit each station's `watts` to its load by least squares, on the time with all its cells on.
+
+    A station is a cell, or a whole site whose cells all show one meter's readings.
+    """
+    watts = np.where(watts > 0, watts, np.nan)  # exports fill gaps with zeros
+    highest, lowest = (over_groups(extreme, watts, site) for extreme in (np.fmax, np.fmin))
+    one_meter = (highest > lowest).sum(axis=1) == 0
+    own_meter = site.max() + 1 + np.arange(len(site))
+    station = np.unique(np.where(one_meter[site], site, own_meter), return_inverse=True)[1]
+
+    watts = over_groups(np.fmax, watts, station)
+    load = over_groups(np.add, np.where(off, 0, np.nan_to_num(load)), station)
+    cells_off = over_groups(np.add, off.astype(np.int32), station)
+    metered = ~np.isnan(watts)
+    awake = metered & (cells_off == 0)
+
+    mean_watts, mean_load = (_mean(each, awake, LEAST_PERIODS) for each in (watts, load))
+    spread = load - mean_load
+    variance = _mean(spread**2, awake, LEAST_PERIODS)
+    covariance = _mean(spread * (watts - mean_watts), awake, LEAST_PERIODS)
+    # No station draws less for carrying more, or less than nothing without load.
+    steepest = mean_watts / np.where(mean_load > 0, mean_load, np.inf)
+    slope = np.clip(covariance / np.where(variance > 0, variance, np.inf), 0, steepest)
+    idle = mean_watts - slope * mean_load
+
+    sleeping = metered & ~awake
+    shortfall = idle + slope * load - watts
+    saved = _mean(shortfall, sleeping, LEAST_OFF_PERIODS) / _mean(cells_off, sleeping, 1)
+    sharing = np.bincount(station)
+    return Fit(idle[station, 0], slope[station, 0], saved[station, 0], sharing[station])
+
+
+def savings_at(
+    network: Network, cutoff: int, limits: list[Limits], watts: Floats | None
+) -> Savings:
+    """From `watts` before position `cutoff` where a cell has them, else from the table of cells."""
+    panel, cells = network.reported, network.cells
+    kinds = [counter.kind for counter in panel.counters]
+    # The draw follows the share of the radio that is in use more closely than it does bytes.
+    counter = kinds.index(Kind.PERCENT) if Kind.PERCENT in kinds else 0
+
+    unknown = np.full(len(panel.ids), np.nan)
+    fit = Fit(unknown, unknown, unknown, np.ones(len(panel.ids), int))
+    if watts is not None:
+        per_day = periods_a_day(panel.grid)
+        recent = np.s_[:, max(cutoff - RECENT_DAYS * per_day, 0) : cutoff]
+        load = panel.counters[counter].values[recent]
+        plausible = without_glitches(watts[recent], per_day)
+        fit = fit_draw(plausible, load, network.off[recent], network.covers.site)
+
+    awake_w = _first_known(fit.idle / fit.cells, cells.power_w)
+    stated = _first_known(fit.saved, awake_w - cells.sleep_w)
+    fixed_w = _first_known(stated, (1 - SLEEP_SHARE) * awake_w)
+    full_load = 100 if kinds[counter] is Kind.PERCENT else limits[counter].room
+    extra_w = _cover_draw(network.covers, fit, awake_w, np.broadcast_to(full_load, awake_w.shape))
+    # Some cell carries the load of one without a known cover, presumably at the same cost.
+    per_load_w = np.nan_to_num(fit.slope) - extra_w * limits[counter].transfer
+    per_load_w[~network.covers.guests] = 0
+    assumed = np.isnan(stated) & ~np.isnan(fixed_w)
+    return Savings(fixed_w, per_load_w, counter, assumed, panel.grid.period / HOUR)
+
+
+def _cover_draw(covers: Covers, fit: Fit, awake_w: Floats, full_load: Floats) -> Floats:
+    """The watts that each cell's cover draws for one more unit of load."""
+    host = covers.row.clip(0)
+    full = np.where(full_load[host] > 0, full_load[host], np.inf)
+    typical = FULL_LOAD_SHARE * _first_known(awake_w[host], awake_w) / full
+    return _first_known(fit.slope[host], typical)
+
+
+def _first_known(preferred: Floats, otherwise: Floats) -> Floats:
+    return np.where(np.isnan(preferred), otherwise, preferred)
+
+
+def _mean(values: np.ndarray, where: Flags, least: int) -> Floats:
+    """A column of each row's mean `where`, and NaN if that is fewer than `least` values."""
+    count = where.sum(axis=1, keepdims=True)
+    total = values.sum(axis=1, where=where, keepdims=True, dtype=np.float64)
+    return total / np.where(count >= least, count, np.nan)
