@@ -215,7 +215,7 @@ def test_the_command_with_a_saved_model(export, tmp_path):
         (["--start", "soon"], "--start must be a time"),
         (["--max-age", "6h"], "--max-age is 6h"),
         (["--sleep-below", "users=3"], "names the counter 'users'"),
-        (["--energy-col", "kwh"], "kwh"),
+        (["--energy-col", "kwh"], "--energy-col 'kwh'"),
         (["--windows", "99"], "--windows 99"),
         (["--model", "nowhere"], "holds no model"),
     ],

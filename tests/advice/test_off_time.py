@@ -116,6 +116,13 @@ def test_a_cover_s_borrowed_load_goes_back_to_its_guests():
     assert network.demand.values.sum(axis=0) == pytest.approx(panel.values.sum(axis=0))
 
 
+def test_estimates_from_the_cover_are_not_scored_as_if_observed():
+    loads = three_cells()
+    loads["a"][-48:] = 0
+    scores = advice_for(loads, ON_MACRO, windows=2).evaluation.scores
+    assert np.isnan(scores.mase["celltide"]).tolist() == [True, False, False]
+
+
 def test_growth_that_only_the_cover_sees_ends_the_sleep():
     loads = {"a": days(night=20), "macro": days(night=20, seed=1)}
     slept = AT_NIGHT & (DAY_OF >= 7)

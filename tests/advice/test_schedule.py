@@ -16,7 +16,8 @@ from typer.testing import CliRunner
 
 from celltide import CelltideError, advise
 from celltide.advice import timing
-from celltide.advice.energy import fit_draw, is_energy
+from celltide.advice.energy import fit_draw
+from celltide.advice.meter import is_energy
 from celltide.advice.schedule import Schedule
 from celltide.cli import app
 from celltide.core.counters import Counter, Kind
@@ -135,7 +136,6 @@ def prb_and_users(users_at_night=2):
 PAIR = {"unique_id": ["a", "macro"], "covered_by": ["macro", None]}
 
 
-@pytest.mark.xfail(raises=IndexError, reason="a model forecasts one counter so far")
 @pytest.mark.parametrize(("users", "windows"), [(2, [("a", *NIGHT)]), (9, [])])
 def test_sleep_needs_every_counter_with_a_threshold_to_be_low(users, windows, tmp_path):
     panel = prb_and_users(users)
@@ -153,7 +153,6 @@ def test_sleep_needs_every_counter_with_a_threshold_to_be_low(users, windows, tm
     assert len(advice_for(panel, PAIR, sleep_below={"prb": 25}).sleep) == 1
 
 
-@pytest.mark.xfail(raises=IndexError, reason="a model forecasts one counter so far")
 @pytest.mark.parametrize(("bandwidth", "sleeps"), [([20, 20], 1), ([20, 5], 0), ([5, 20], 1)])
 def test_a_share_of_the_radio_moves_in_proportion_to_bandwidth(bandwidth, sleeps):
     """On 5 MHz the guest's 20% of 20 MHz are 80%."""
@@ -190,8 +189,9 @@ def test_a_cell_does_not_sleep_if_its_cover_would_draw_more_than_it_saves():
     ("column", "unit", "options"),
     [
         ("Energy (kWh)", 1e-3, {"energy_col": "Energy (kWh)"}),
+        ("pmConsumedEnergy", 1, {"energy_col": "pmConsumedEnergy"}),
         ("energy_wh", 1, {"value_col": ["y", "energy_wh"]}),
-        ("Power (W)", 1, {"energy_col": "Power (W)"}),
+        ("meter 7 [W]", 1, {"energy_col": "meter 7 [W]"}),
     ],
 )
 def test_an_energy_counter_replaces_the_table_s_figures(column, unit, options):

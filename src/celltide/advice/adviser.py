@@ -14,8 +14,9 @@ from celltide.advice.backtest import Record, past_cutoffs, track_record
 from celltide.advice.cells import Cells, read_cells
 from celltide.advice.console import remarks_on
 from celltide.advice.demand import Network
-from celltide.advice.energy import as_watts, is_energy, savings_at
+from celltide.advice.energy import savings_at
 from celltide.advice.layout import periods_a_day
+from celltide.advice.meter import split_meter
 from celltide.advice.result import Advice, Outlook, joined_counters
 from celltide.advice.rules import Rules, Threshold
 from celltide.advice.schedule import build_schedule, window_table
@@ -24,19 +25,18 @@ from celltide.core.arrays import Floats, Ints
 from celltide.core.errors import CelltideError
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
+from celltide.core.progress import Progress
 from celltide.core.spans import format_span
-from celltide.data.reading import read_as
-from celltide.forecasting.evaluation import Evaluation, evaluate_model
+from celltide.forecasting.evaluation import Evaluation, backtest
 from celltide.forecasting.forecaster import Forecaster
 from celltide.forecasting.forecasts import FAN, Forecasts
 from celltide.forecasting.keywords import checked_keywords
 from celltide.forecasting.model import Model
-from celltide.forecasting.request import Span, check_request, quantile_columns
+from celltide.forecasting.request import Request, Span, check_request, quantile_columns
 from celltide.forecasting.scores import BANDS
 from celltide.forecasting.series import part_of, rows_of
+from celltide.io.parse.names import UnknownNameError
 from celltide.models.tide.context import LONGEST_LEAD_DAYS
-
-_ABOUT_LOADS = ("value_col", "kind", "aggregate", "available_col", "events")
 
 
 @checked_keywords
@@ -76,7 +76,7 @@ def advise(
         min_sleep: The shortest window, in periods or as a span.
         forbidden_hours: When no cell sleeps, such as "6-9,17:30-22".
         check_every: A cell that keeps sleeping stays awake one night in this many. 0 is never.
-        energy_col: The export's column with consumed energy or power, to count kWh from.
+        energy_col: The column with consumed energy or power, or "none". Usual names are found.
         windows: At how many past cutoffs the advice is tried, or 0. By default up to 7.
         step: Periods or a span between those cutoffs. By default the horizon in whole days.
         **reading: Options of `celltide.read`, such as `events` and `timezone`.
@@ -91,10 +91,11 @@ def advise(
     rules = Rules(sleep_below, capacity, sleep_share, risk, min_sleep, forbidden_hours, check_every)
     forecaster = _forecaster(model)
     data = list(data) if isinstance(data, Iterator) else data  # it may be read twice
-    panel = forecaster.read(data, sites=True, **reading)
+    panel = _read(forecaster, data, reading)
     timing.check_age(panel, max_age)
     first = timing.start_position(panel, start)
-    panel, watts = _traffic_and_watts(panel.until(first), data, energy_col, reading)
+    panel, meter = split_meter(panel.until(first), data, energy_col, reading)
+    watts = meter.watts if meter else None
 
     lead = first - panel.periods
     length = lead + check_request(panel, horizon, BANDS)[0]
@@ -106,14 +107,15 @@ def advise(
     network = Network.of(panel, table, panel.periods)
     situation = Situation.at(network, panel.periods, lead, length, rules)
 
-    given = _trained(forecaster)
-    current = given or _fit_copy(forecaster, network.demand, panel.periods)
-    advice = _advise_ahead(situation, current, watts, forecaster)
+    current = _model(forecaster, network.demand)
+    advice = _advise_ahead(situation, current, watts, forecaster.progress)
     evaluation, record, remarks = None, None, []
+    if meter:
+        remarks.append(f"The draw is fitted to {meter.name!r}, taken to be in {meter.unit}")
     if len(cutoffs):
         evaluation, record = _backtest(situation, forecaster, cutoffs, watts)
         evaluation = replace(evaluation, source=data)
-        if given and evaluation.model is not given:
+        if forecaster.fitted and evaluation.model is not current:
             remarks.append(
                 "The model has seen the backtested days, so the backtest is of one with the "
                 "same settings, trained up to the first cutoff"
@@ -130,7 +132,7 @@ def advise(
 
 
 def _advise_ahead(
-    situation: Situation, model: Model, watts: Floats | None, forecaster: Forecaster
+    situation: Situation, model: Model, watts: Floats | None, progress: Progress
 ) -> Advice:
     """The advice from the end of the data, without its backtest."""
     network, risk = situation.network, situation.rules.risk
@@ -140,7 +142,7 @@ def _advise_ahead(
     edges = peaks.day_edges(panel.grid, panel.periods + lead, length - lead)
     quantiles = np.round([*peaks.QUANTILES, 1 - risk], 12)
     reach = edges[-1] - panel.periods
-    days = Forecasts.of(model, network.demand, end, reach, quantiles, forecaster.progress)
+    days = Forecasts.of(model, network.demand, end, reach, quantiles, progress)
     ahead = replace(days, values=days.values[:, :, :length])
 
     medians, uppers = situation.by_counter(ahead.at(0.5)[:, 0]), situation.upper_loads(ahead)
@@ -189,37 +191,15 @@ def _backtest(
     """The same advice at `cutoffs`, from a model and covers that saw nothing after the first."""
     rules, first = situation.rules, int(cutoffs[0])
     network = Network.of(situation.network.reported, situation.network.cells, first)
-    model = _trained(forecaster)
-    if not (model and _saw_nothing_from(model, network.reported, first)):
-        model = _fit_copy(forecaster, network.demand, first)
+    model = _model(forecaster, network.demand, first)
     band = round(abs(100 - 200 * rules.risk), 10)
     if band >= 1:
         columns = quantile_columns([80, band])
     else:  # so near the median that no band can be asked for
         columns = quantile_columns(80) | {"celltide-upper": 1 - rules.risk}
-    length, lead = len(situation.advised), situation.lead
-    evaluation = evaluate_model(
-        model, network.demand, cutoffs, length, columns, forecaster.progress
-    )
-    return evaluation, track_record(network, evaluation.forecasts, lead, rules, watts)
-
-
-def _traffic_and_watts(
-    panel: Panel, data: Any, energy_col: str | None, reading: dict[str, Any]
-) -> tuple[Panel, Floats | None]:
-    """`panel` without any energy counter, and the cells' draw if the export has one."""
-    metered = [name for name in panel.names if name == energy_col or is_energy(name)]
-    loads = tuple(counter for counter in panel.counters if counter.name not in metered)
-    traffic = replace(panel, counters=loads).until(panel.periods) if metered and loads else panel
-    if energy_col is not None and energy_col not in panel.names:
-        meaning, options = (
-            {name: value for name, value in each.items() if name not in _ABOUT_LOADS}
-            for each in (panel.notes.meaning, reading)
-        )
-        return traffic, as_watts(read_as(meaning, data, value_col=[energy_col], **options), traffic)
-    if traffic is panel:
-        return panel, None
-    return traffic, as_watts(panel.only(energy_col or metered[0]), traffic)
+    request = Request(cutoffs, len(situation.advised), columns)
+    evaluation = backtest(model, network.demand, request, forecaster.progress, network.off)
+    return evaluation, track_record(network, evaluation.forecasts, situation.lead, rules, watts)
 
 
 def _check_reach(panel: Panel, lead: int, length: int) -> None:
@@ -241,15 +221,25 @@ def _forecaster(model: Forecaster | str | os.PathLike[str] | None) -> Forecaster
     return Forecaster() if model is None else Forecaster.load(os.fspath(model))
 
 
-def _trained(forecaster: Forecaster) -> Model | None:
+def _read(forecaster: Forecaster, data: Any, reading: dict[str, Any]) -> Panel:
+    """`data` as the model's own was read, and in the same sites if it has their column."""
     try:
-        return forecaster.model
-    except CelltideError:
-        return None
+        return forecaster.read(data, sites=True, **reading)
+    except UnknownNameError as error:
+        if error.option != "site_col":
+            raise
+        return forecaster.read(data, **reading)
 
 
-def _fit_copy(forecaster: Forecaster, demand: Panel, end: int) -> Model:
-    """A model with the settings of `forecaster`, trained on `demand` before position `end`."""
+def _model(forecaster: Forecaster, demand: Panel, cutoff: int | None = None) -> Model:
+    """The forecaster's own model, unless it has none or that has seen data past `cutoff`.
+
+    Otherwise a copy of it is trained on the `demand` before then.
+    """
+    own = forecaster.model if forecaster.fitted else None
+    if own and (cutoff is None or _saw_nothing_from(own, demand, cutoff)):
+        return own
+    end = cutoff or demand.periods
     known = demand.until(end)
     if not len(known.ids):
         raise CelltideError(

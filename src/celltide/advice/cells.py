@@ -12,14 +12,14 @@ from celltide.core.arrays import Floats, Ints
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
 from celltide.core.wording import counted, listed, quoted
+from celltide.io.cell_table import id_column, places_of, read_cell_table
 from celltide.io.parse.names import matching, plain
 from celltide.io.parse.numerals import MISSING, decimal_mark
-from celltide.io.side_tables import SideTable, read_side_table
+from celltide.io.side_tables import SideTable
 
 NO_COVER = -1
 UNKNOWN_COVER = -2  # named, but not in the traffic
 
-ID_HEADINGS = ("unique_id", "cell", "cell_id", "cell_name", "id", "name")
 THRESHOLDS = {"capacity": ("capacity",), "sleep_below": ("sleep_below", "sleep_threshold")}
 TEXTS = {"covered_by": ("covered_by", "covering_cell"), "site": ("site", "site_id", "site_name")}
 NUMBERS = {
@@ -73,22 +73,14 @@ def read_cells(
     source: Any, panel: Panel, encoding: str | None = None, decimal: str | None = None
 ) -> Cells:
     """The entries for the cells of `panel` in `source`, which is a file or a frame."""
-    own_ids = panel.notes.columns.get("id", [])
     headings = [name for names in (THRESHOLDS | TEXTS | NUMBERS).values() for name in names]
-    table = read_side_table(source, [*ID_HEADINGS, *headings, *own_ids], encoding)
-    id_column = table.find("unique_id", *(own_ids if len(own_ids) == 1 else ()), *ID_HEADINGS)
-    if not id_column:
-        raise CelltideError(
-            f"{table.name} has no column unique_id; its columns are {quoted(table.text.columns)}"
-        )
-    ids = panel.ids.cast(pl.String)
-    names = table.ids(id_column)
-    rows = rows_of(names, ids)
-    _check_names(table, names, rows, ids)
+    table, rows = read_cell_table(source, panel, headings, encoding)
+    key = id_column(table, panel)
+    ids, names = panel.ids.cast(pl.String), table.ids(key)
 
     columns = _find_columns(table, panel)
     counter_column = table.find("counter")
-    used = {id_column, counter_column, *columns.values()}
+    used = {key, counter_column, *columns.values()}
     unused = [column for column in table.text.columns if column not in used]
     _refuse_misspelt(table, unused, columns)
 
@@ -103,7 +95,8 @@ def read_cells(
         # A cell that has a row for each counter need not repeat its other entries in all of them.
         given = values.is_not_null().to_numpy() if counter_column else np.ones(len(rows), bool)
         lines = np.flatnonzero(given & (rows >= 0))
-        _refuse_conflicts(table, names, lines, rows, _comparable(entry, values))
+        meant = pl.Series(places_of(values, ids)) if entry == "covered_by" else values
+        _refuse_conflicts(table, names, lines, rows, meant)
         by_cell[entry] = values.clear(len(ids)).scatter(rows[lines], values.gather(lines))
 
     remarks = [f"Columns of {table.name} that are not used: {listed(unused)}"] if unused else []
@@ -131,27 +124,6 @@ def counter_named(typed: str, panel: Panel, where: str) -> str:
     return panel.names[found[0]]
 
 
-def rows_of(names: pl.Series, ids: pl.Series) -> Ints:
-    """Where each of `names` is in `ids`, or -1. A loose spelling counts if it fits only one."""
-    rows = pl.int_range(len(ids), eager=True)
-    exact = names.replace_strict(ids, rows, default=None, return_dtype=pl.Int64)
-    loose = _loosely(ids)
-    unique = loose.is_unique()
-    near = _loosely(names).replace_strict(
-        loose.filter(unique), rows.filter(unique), default=None, return_dtype=pl.Int64
-    )
-    return exact.fill_null(near).fill_null(-1).to_numpy()
-
-
-def _loosely(names: pl.Series) -> pl.Series:
-    """Ids without what spreadsheets and typing change: case, leading zeros and a final .0."""
-    return names.str.strip_chars().str.to_lowercase().str.replace(r"^0*(\d+)(\.0+)?$", "${1}")
-
-
-def _comparable(entry: Entry, values: pl.Series) -> pl.Series:
-    return _loosely(values) if entry == "covered_by" else values
-
-
 def _cells_of(panel: Panel, entries: dict[Entry, pl.Series], remarks: tuple[str, ...]) -> Cells:
     def column(entry: Entry, kind: type[pl.DataType]) -> pl.Series:
         return entries.get(entry, pl.Series(dtype=kind).clear(len(panel.ids))).cast(kind)
@@ -163,7 +135,7 @@ def _cells_of(panel: Panel, entries: dict[Entry, pl.Series], remarks: tuple[str,
     cover = np.full(len(panel.ids), NO_COVER)
     named = covered_by.is_not_null().to_numpy()
     if named.any():
-        rows = rows_of(covered_by.filter(named), panel.ids.cast(pl.String))
+        rows = places_of(covered_by.filter(named), panel.ids.cast(pl.String))
         cover[named] = np.where(rows < 0, UNKNOWN_COVER, rows)
     coverless = panel.ids.filter(cover == UNKNOWN_COVER)
     return Cells(
@@ -175,16 +147,6 @@ def _cells_of(panel: Panel, entries: dict[Entry, pl.Series], remarks: tuple[str,
         **{name: numbers(name) for name in NUMBERS},
         remarks=(*remarks, *remark_on(coverless, "kept awake, as the cover has no traffic")),
     )
-
-
-def _check_names(table: SideTable, names: pl.Series, rows: Ints, ids: pl.Series) -> None:
-    if names.has_nulls():
-        raise CelltideError(f"{table.place(names.is_null().arg_true()[0])}: {names.name} is empty")
-    if not (rows >= 0).any():
-        raise CelltideError(
-            f"{table.name} names none of the traffic's cells: it has "
-            f"{quoted(names.to_list(), 3) or 'no rows'}, and they are {quoted(ids.to_list(), 3)}"
-        )
 
 
 def _find_columns(table: SideTable, panel: Panel) -> dict[Entry, str]:

@@ -1,6 +1,5 @@
 """What sleep saves: from the table of cells, or from an energy counter in the export."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +12,6 @@ from celltide.advice.status import RECENT_DAYS
 from celltide.core.arrays import Flags, Floats, Ints
 from celltide.core.counters import Kind
 from celltide.core.grid import HOUR
-from celltide.core.panel import Panel
-from celltide.io.parse.names import words
 from celltide.models.glitches import without_glitches
 
 # Medians over the stations of the ITU 5G energy data, as shares of the draw without load.
@@ -24,18 +21,6 @@ SLEEP_SHARE = 0.65  # what is still drawn asleep
 
 LEAST_PERIODS = 6  # awake, for a fit
 LEAST_OFF_PERIODS = 3  # with a reading, to measure what sleep saves
-
-_ENERGY_NAME = r"\b(energy|[km]?wh|k wh|power (consum\w*|draw|usage)|pee avg power)\b|能耗|耗电"
-_NOT_ENERGY = r"\b(sav\w*|mode|state|time|efficiency)\b"
-# The first unit that a name fits: how many watts one of it is, and whether that is for an hour.
-_UNITS = (
-    (r"\bk ?wh\b", 1000, True),
-    (r"\bwh\b", 1, True),
-    (r"\b(j|joules?)\b", 1 / 3600, True),
-    (r"\bk ?w\b", 1000, False),
-    (r"\b(w|watts?|avg power|power draw)\b|^power$", 1, False),
-    ("", 1000, True),
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,29 +58,6 @@ class Savings:
         """What each cell would save in each period, net of its cover's extra draw."""
         load = np.fmax(loads[self.counter], 0)
         return (self.fixed_w[:, None] + self.per_load_w[:, None] * load) * self.hours / 1000
-
-
-def is_energy(name: str) -> bool:
-    """Whether a counter's name says that it is consumed energy or power."""
-    spelled = words(name)
-    return bool(re.search(_ENERGY_NAME, spelled)) and not re.search(_NOT_ENERGY, spelled)
-
-
-def as_watts(energy: Panel, traffic: Panel) -> Floats:
-    """The mean draw in each period of `traffic`, from a panel of one energy counter.
-
-    The unit comes from the counter's name, and is kWh for each period if that has none.
-    """
-    name = words(energy.names[0])
-    watts, for_an_hour = next(unit[1:] for unit in _UNITS if re.search(unit[0], name))
-    if for_an_hour:
-        watts *= HOUR / energy.grid.period
-    row_of = {cell: row for row, cell in enumerate(energy.ids)}
-    rows = np.array([row_of.get(cell, -1) for cell in traffic.ids])
-    columns = np.arange(traffic.periods) + int(energy.grid.positions(traffic.grid.times([0]))[0])
-    columns[(columns < 0) | (columns >= energy.periods)] = -1
-    with_blanks = np.pad(energy.values, ((0, 1), (0, 1)), constant_values=np.nan)
-    return watts * with_blanks[np.ix_(rows, columns)]
 
 
 def fit_draw(watts: Floats, load: Floats, off: Flags, site: Ints) -> Fit:

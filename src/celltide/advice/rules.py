@@ -77,7 +77,7 @@ class Rules:
             entries = list(given.items())
         else:
             # A counter's name may hold a comma, so only one after a number ends an entry.
-            parts = [part.rpartition("=") for part in re.split(r"(?<=\d),", str(given))]
+            parts = [part.rpartition("=") for part in re.split(r"(?<=\d),", _joined(given))]
             entries = [(counter.strip(), load) for counter, _, load in parts]
         try:
             loads = {counter: float(load) for counter, load in entries}
@@ -104,7 +104,12 @@ class Rules:
         """The parts of the day in `forbidden_hours`."""
         if not self.forbidden_hours:
             return []
-        return [_day_span(part) for part in str(self.forbidden_hours).split(",")]
+        return [_day_span(part) for part in _joined(self.forbidden_hours).split(",")]
+
+
+def _joined(given: object) -> str:
+    """An option that may be repeated, as one text with commas."""
+    return ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
 
 
 def _check_share(name: str, given: object, lowest: float, highest: float) -> None:

@@ -43,7 +43,8 @@ def advise(
         str | None, typer.Option(help="Refuse data that ended longer ago than this, such as 6h.")
     ] = None,
     energy_col: Annotated[
-        str | None, typer.Option(help="Column with consumed energy or power, to count kWh from.")
+        str | None,
+        typer.Option(help="Column with consumed energy, or none. Found by its name."),
     ] = None,
     windows: Annotated[
         int | None,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from celltide.core.arrays import Ints
+from celltide.core.arrays import Flags, Ints
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
 from celltide.data.reading import read
@@ -131,11 +131,16 @@ def evaluate_model(
 
 
 def backtest(
-    model: Model, panel: Panel, request: Request, progress: Progress = silent
+    model: Model,
+    panel: Panel,
+    request: Request,
+    progress: Progress = silent,
+    estimated: Flags | None = None,
 ) -> Evaluation:
     """Score a model that saw nothing from the first cutoff on.
 
-    Of the quantiles that are scored, the result keeps the request's and the `FAN`.
+    Of the quantiles that are scored, the result keeps the request's and the `FAN`. Values that are
+    only `estimated[cell, position]` inform the forecasts, but are not scored.
     """
     asked = request.columns.values()
     bands = sorted({*BANDS, *(round(100 - 200 * edge, 10) for edge in asked if edge < 0.5)})
@@ -145,7 +150,11 @@ def backtest(
     scores_of_pieces = []
 
     def score(piece: Piece) -> Forecasts:
-        scores_of_pieces.append(cell_scores(piece.panel, piece.forecasts, bands))
+        truth = piece.panel
+        if estimated is not None:
+            cells = panel.ids.search_sorted(truth.ids).to_numpy()
+            truth = truth.with_values(np.where(estimated[cells], np.nan, truth.values))
+        scores_of_pieces.append(cell_scores(truth, piece.forecasts, bands))
         return piece.forecasts.only(kept)
 
     made = pieces(source, scored, request.mean, progress, "Backtesting")
