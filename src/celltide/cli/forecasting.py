@@ -129,17 +129,23 @@ def backtest(
     report: Annotated[
         Path | None, typer.Option(help="Also write a report, to this HTML file.")
     ] = None,
+    compare: Annotated[
+        bool,
+        typer.Option("--compare", help="Also score each cell alone, each site alone and pooling."),
+    ] = False,
 ) -> Outcome:
     """Train once, up to the first cutoff, forecast what is already known, and score it."""
+    from celltide.forecasting.comparison import comparison_lines
     from celltide.forecasting.evaluation import evaluate
     from celltide.forecasting.scores import accuracy_lines
     from celltide.io.writing import check_output, write_table
 
-    check_output(out, [*files, *given.paths(), *totals.paths()], table)
+    inputs = [*files, *given.paths(), *totals.paths()]
+    check_output(out, inputs, table)
     if report:
         from celltide.report.page import render, report_path, write_page
 
-        report = report_path(report, [*files, *given.paths(), *totals.paths()])
+        report = report_path(report, inputs)
     with progress_bars() as progress:
         forecaster = forecaster_for(None, settings, faults, given, progress)
         panel = forecaster.read(files, **reading.given())
@@ -150,13 +156,22 @@ def backtest(
             step=step,
             horizon=horizon,
             level=level,
+            compare=compare,
             **asdict(totals),
         )
         page = render(result, title_of(files)) if report else ""
         write_table(result.tables(), out, table, panel)
+
     done = outcome(panel, result.model.summary(), out, windows=windows, accuracy=result.accuracy)
-    lines = [*done.lines[:-1], *accuracy_lines(result.accuracy), done.lines[-1]]
-    if not report:
-        return Outcome(done.facts, lines)
-    write_page(page, report)
-    return Outcome(done.facts | {"report": str(report)}, [*lines, f"Wrote {report}"])
+    facts = done.facts
+    *lines, wrote = done.lines
+    lines += accuracy_lines(result.accuracy)
+    if compare:
+        facts["comparison"] = result.comparison
+        lines += comparison_lines(result.comparison) if result.comparison else []
+    lines.append(wrote)
+    if report:
+        write_page(page, report)
+        facts["report"] = str(report)
+        lines.append(f"Wrote {report}")
+    return Outcome(facts, lines)

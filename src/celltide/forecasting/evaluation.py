@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 
 from celltide.core.arrays import Flags, Ints
+from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
 from celltide.data.reading import read
+from celltide.forecasting.comparison import Comparison, Trial, comparison_of, other_ways
 from celltide.forecasting.forecaster import Forecaster
 from celltide.forecasting.forecasts import FAN, Forecasts, Piece, pieces, slices
 from celltide.forecasting.keywords import checked_keywords
@@ -29,6 +31,7 @@ class Evaluation:
 
     `accuracy` is ready for JSON, or None if no cell has both a day-to-day change before the first
     cutoff and a true value after it. `source` is the data as the user gave it.
+    `comparison` is there if it was asked for and `accuracy` is not None.
     """
 
     panel: Panel
@@ -38,6 +41,7 @@ class Evaluation:
     scores: Scores
     columns: dict[str, float]
     source: Any = None
+    comparison: Comparison | None = None
 
     @property
     def table(self) -> Any:
@@ -61,7 +65,14 @@ class Evaluation:
         rows = rows_of(self.panel, self.panel.names.index(name))[reports]
         forecasts, scores = self.forecasts.take(rows), self.scores.take(rows)
         accuracy = scores.accuracy(len(forecasts.ends))
-        return replace(self, panel=panel, forecasts=forecasts, accuracy=accuracy, scores=scores)
+        return replace(
+            self,
+            panel=panel,
+            forecasts=forecasts,
+            accuracy=accuracy,
+            scores=scores,
+            comparison=None,
+        )
 
 
 @checked_keywords
@@ -77,6 +88,7 @@ def evaluate(
     group_by: str | None = None,
     cells: Any = None,
     per: Span = None,
+    compare: bool = False,
     **reading: Any,
 ) -> Evaluation:
     """Backtest and score: train up to the first cutoff, and forecast from each.
@@ -92,6 +104,8 @@ def evaluate(
         group_by: Backtest the total of each group: a column of `cells`, "site", or "all".
         cells: A file or frame with `unique_id` and the column `group_by`.
         per: Backtest totals over longer periods, such as "1d".
+        compare: Whether to backtest each cell alone, each site alone and pooled data too. The
+            result's `comparison` then says whether federating pays.
         **reading: Options of `celltide.read`.
 
     Returns:
@@ -102,6 +116,8 @@ def evaluate(
         print(result.accuracy["mase"]["celltide"])
     """
     forecaster = copy.copy(forecaster) if forecaster else Forecaster()
+    if compare and not (forecaster.method.topology.federated and forecaster.settings.rounds):
+        raise CelltideError("`compare` needs a federated `method` and at least one of `rounds`")
     panel = read(data, **reading)
     request = backtest_request(
         panel,
@@ -115,7 +131,25 @@ def evaluate(
         per=per,
     )
     model = forecaster.fit(panel.until(request.first_cutoff)).model
-    return replace(backtest(model, panel, request, forecaster.progress), source=data)
+    result = replace(backtest(model, panel, request, forecaster.progress), source=data)
+    if compare and result.accuracy:
+        comparison = _compared(result, panel, request, forecaster.progress)
+        return replace(result, comparison=comparison)
+    return result
+
+
+def _compared(
+    federated: Evaluation, panel: Panel, request: Request, progress: Progress
+) -> Comparison:
+    """Backtest the other ways of training on `panel`, for the same `request`."""
+    own = federated.model.architecture if "architecture" in federated.model.custom else None
+    trials = {"federation": Trial(federated.scores, federated.model.summary()["uplink_bytes"])}
+    for name, (settings, data) in other_ways(federated.model, panel).items():
+        forecaster = Forecaster(settings, architecture=own, progress=progress)
+        model = forecaster.fit(data.until(request.first_cutoff)).model
+        scores = backtest(model, data, request, progress).scores
+        trials[name] = Trial(scores, model.summary()["uplink_bytes"])
+    return comparison_of(trials, pl.concat([federated.panel.sites] * len(panel.counters)))
 
 
 def evaluate_model(
