@@ -7,6 +7,7 @@ from celltide.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from celltide.advice.adviser import advise
+    from celltide.alerts.api import alerts
     from celltide.data.reading import read
     from celltide.forecasting.evaluation import evaluate
     from celltide.forecasting.forecaster import Forecaster
@@ -18,6 +19,7 @@ __all__ = [
     "CelltideError",
     "Forecaster",
     "advise",
+    "alerts",
     "evaluate",
     "plan_uplink",
     "plot",
@@ -28,6 +30,7 @@ __all__ = [
 _HOMES = {
     "Forecaster": "forecasting.forecaster",
     "advise": "advice.adviser",
+    "alerts": "alerts.api",
     "evaluate": "forecasting.evaluation",
     "plan_uplink": "planning.planner",
     "plot": "report.plotting",

@@ -7,6 +7,7 @@ import typer
 
 from celltide.cli import federation
 from celltide.cli.advise import advise
+from celltide.cli.alerts import alerts
 from celltide.cli.common import Outcome, command, forgiving_console
 from celltide.cli.demo import demo
 from celltide.cli.forecasting import backtest, forecast
@@ -40,6 +41,7 @@ add(app, train)
 add(app, forecast)
 add(app, backtest)
 add(app, advise)
+add(app, alerts)
 add(app, update)
 add(app, restore)
 

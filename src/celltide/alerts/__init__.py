@@ -1,0 +1,1 @@
+"""Which cells behaved abnormally. `celltide.alerts` is the function in `api`."""
