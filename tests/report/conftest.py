@@ -32,6 +32,8 @@ def advice():
         "capacity": [2000, 2000, 400, 2000, 2000, 2000],
         "sleep_below": [30.0, 60, 90, 120, 150, None],
         "covered_by": ["北京", *[None] * 5],
+        "power_w": [500.0] * 6,
+        "sleep_w": [100.0] * 6,
         "lon": np.arange(6.0),
         "lat": np.zeros(6),
     }

@@ -33,8 +33,29 @@ def test_it_leads_with_the_answer(page, advice):
     check_sound(page)
     assert texts(page, "h1 strong") == ["4 cells", "1 cell"]
     errors = advice.evaluation.accuracy["mase"].values()
-    assert texts(page, ".bars b")[:3] == [f"{error:.2f}" for error in errors]
-    assert texts(page, "#sleep td")[:4] == ["007", "Mon 01:00–06:00", "北京", "5"]
+    assert texts(page, ".bars b")[-3:] == [f"{error:.2f}" for error in errors]
+    kwh = wording.amount(advice.schedule.kwh)
+    assert texts(page, "#sleep td") == ["007", "Mon 01:00–06:00", "北京", "5", kwh]
+    assert f"{kwh} kWh saved" in texts(page, ".headline")
+    assert texts(page, "#quiet a") == ["</script><!--", "<img src=x>", 'a&amp;b "q" + 50% #1']
+
+
+def test_an_expired_schedule_and_a_silent_cell_come_first(page):
+    expired, silent = texts(page, "#advice > .alarm")
+    assert "its schedule is expired" in expired and "{{ 7*7 }} (silent for 30 h)" in silent
+    assert "expired 27 Jan 2026 00:00" in page.text_content(".lead")
+    assert texts(page, "#down td") == ["{{ 7*7 }}", "silent", "Sat 24 Jan 18:00", "30", "0"]
+
+
+def test_advice_on_two_counters_links_to_the_one_at_risk(visit):
+    panel = panel_of({"a": days()})
+    panel = replace(panel, counters=(*panel.counters, Counter("users", panel.values / 10)))
+    limits = {"capacity": {"y": 500, "users": 12}, "start": "2026-01-26 03:00", "windows": 2}
+    page = visit(advise(panel, Forecaster(rounds=0), **limits))
+    check_sound(page)
+    page.click("#congestion a")
+    assert texts(page, "#views [aria-pressed=true]") == ["users"]
+    assert "capacity 12" in texts(page, "#fan .legend span")
 
 
 def test_names_stay_text(page):
@@ -46,7 +67,7 @@ def test_names_stay_text(page):
 
 
 def test_every_way_to_choose_a_cell_changes_the_address(page):
-    visited = [(page.url, "<img src=x>")]  # the one at risk
+    visited = [(page.url, "{{ 7*7 }}")]  # the silent one
 
     def arrived_at(name):
         assert page.text_content("#name") == name
@@ -57,7 +78,7 @@ def test_every_way_to_choose_a_cell_changes_the_address(page):
     page.locator("#search").press_sequentially("SCRIPT")
     assert texts(page, "#matches bdi") == ["</script><!--"]
     arrived_at("</script><!--")
-    page.click("#sleep tbody tr:last-child a")
+    page.click("#quiet tbody tr:last-child a")
     arrived_at('a&amp;b "q" + 50% #1')
     page.click("#map svg", position=point_at(page, "#map svg", 0.99))
     page.click("nav a:last-child")  # a section's link keeps the cell
@@ -110,7 +131,7 @@ def test_a_cell_has_its_sleep_times_and_is_marked_if_stale(page):
     assert page.locator("#fan .shade").count() == 2  # last night's sleep and tonight's
     page.fill("#search", "7*7")
     assert texts(page, "#matches span") == ["stale"]
-    assert texts(page, "#warnings p") == ["Stale: its last value is from Sat 24 Jan 17:00."]
+    assert texts(page, "#warnings p")[0] == "Stale: its last value is from Sat 24 Jan 17:00."
 
 
 def test_the_map_names_its_dots_and_keeps_them_on_paper(page):
@@ -167,7 +188,7 @@ def test_cells_that_do_not_fit_are_the_calm_ones(visit, advice, monkeypatch):
     monkeypatch.setattr(packing, "BUDGET", 650)
     page = visit(advice)
     check_sound(page)
-    assert texts(page, "#matches bdi") == ["<img src=x>", "007"]
+    assert texts(page, "#matches bdi") == ["{{ 7*7 }}", "<img src=x>"]
     assert "the first 2 cells of 6" in page.text_content(".detail")
 
 

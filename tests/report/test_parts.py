@@ -68,7 +68,7 @@ def test_plot_draws_a_pandas_forecast_at_its_times():
 
 
 def test_plot_draws_results(advice):
-    [axes] = plot(advice, cells=1).axes
+    [axes] = plot(advice, cells=2).axes[1:]
     assert axes.get_title("left") == "<img src=x> · capacity 400 · sleep below 90"
     [axes] = plot(advice.evaluation, cells="007").axes
     assert drawn(axes, "seasonal naive") == pytest.approx(advice.panel.values[0, -8 * 24 : -24])

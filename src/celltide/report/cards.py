@@ -44,7 +44,15 @@ class CellLink:
         return urlencode(asked, errors="replace")
 
 
-Phrase = str | Strong | CellLink
+@dataclass(frozen=True)
+class Code:
+    """The name of an option."""
+
+    kind: ClassVar = "code"
+    text: str
+
+
+Phrase = str | Strong | CellLink | Code
 Text = Phrase | Sequence[Phrase]
 
 

@@ -41,10 +41,14 @@ class Layout:
         points = ceil((view.history.shape[1] - self.first) / self.stride)
         points += sum(3 * ceil((fan.end - fan.start) / self.stride) for fan in view.fans)
         # Beside its facts, a row has its cell, its place and the two ends of its scale.
-        numbers = np.full(len(view.ids), len(view.facts) + 5)
+        numbers = np.full(len(view.ids), len(_facts_in_use(view)) + 5)
         for spans in view.spans:
             numbers += 3 * np.bincount(spans.rows, minlength=len(view.ids))
         return BASE64 * (points * (4 if self.exact else 1) + 4 * numbers)
+
+
+def _facts_in_use(view: View) -> list[Fact]:
+    return [fact for fact in view.facts if not np.isnan(fact.values).all()]
 
 
 def layouts(view: View) -> Iterator[Layout]:
@@ -136,7 +140,7 @@ def _pack_view(view: View, layout: Layout, cells: Floats) -> dict[str, Any]:
         "history": {"start": layout.first, "end": now},
         "fans": [{"name": fan.name, "start": fan.start, "end": fan.end} for fan in view.fans],
         "spans": [_pack_spans(spans, cells) for spans in view.spans],
-        "facts": [_pack_fact(fact, rows, cells) for fact in view.facts],
+        "facts": [_pack_fact(fact, rows, cells) for fact in _facts_in_use(view)],
         "history_name": view.history_name,
         "middle_name": view.middle_name,
         "band_name": view.band_name,

@@ -1,5 +1,6 @@
-"""Numbers and times as the report writes them. assets/scripts/numbers.js rounds in the same way."""
+"""Numbers, times and remarks as the report writes them. scripts/numbers.js rounds alike."""
 
+import re
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -7,10 +8,17 @@ import numpy as np
 from celltide.core.grid import DAY, HOUR
 from celltide.core.spans import format_span
 from celltide.core.wording import counted
+from celltide.report.cards import Code, Phrase
 
 UNKNOWN = "n/a"
 LARGE_UNITS = {"T": 1e12, "B": 1e9, "M": 1e6}
 BYTE_UNITS = {"GB": 1e9, "MB": 1e6, "kB": 1e3}
+
+
+def sentence(remark: str) -> list[Phrase]:
+    """One of the library's remarks, with a full stop, and with its `options` set as code."""
+    parts = re.split(r"`([a-z_]+(?:=[^`]+)?)`", remark.removesuffix(".") + ".")
+    return [Code(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
 def amount(value: float | None) -> str:

@@ -1,5 +1,7 @@
 """A backtest: how large the errors were, and how often the bands held."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from celltide.core.grid import Grid
@@ -7,7 +9,7 @@ from celltide.core.spans import format_span
 from celltide.core.wording import counted
 from celltide.forecasting.evaluation import Evaluation
 from celltide.forecasting.forecasts import FAN, Forecasts
-from celltide.forecasting.scores import FORECASTERS, Accuracy
+from celltide.forecasting.scores import FORECASTERS, Accuracy, Scores
 from celltide.report.cards import (
     Bar,
     Card,
@@ -35,8 +37,7 @@ def chapter(evaluation: Evaluation) -> Chapter:
     views = [_view(evaluation.only(counter)) for counter in panel.names]
     figures: list[Card] = []
     if accuracy:
-        mase = Strong(score(accuracy["mase"]["celltide"]), "good")
-        figures.append(error_figure(accuracy, [mase, " of the usual day-to-day change"]))
+        figures.append(_error_figure(accuracy))
         figures += [_bands_figure(accuracy), _cells_figure(accuracy, len(evaluation.scores.sql))]
     windows = counted(len(evaluation.forecasts.ends), "forecast")
     horizon = duration(evaluation.forecasts.horizon * panel.grid.period)
@@ -55,7 +56,7 @@ def chapter(evaluation: Evaluation) -> Chapter:
 def _view(evaluation: Evaluation) -> View:
     """Of the backtest of one counter."""
     panel, counter = evaluation.panel, evaluation.panel.names[0]
-    facts = [problems.stale_fact(panel), *score_facts(evaluation, tagged=True)]
+    facts = [problems.stale_fact(panel), *score_facts(evaluation.scores, tagged=True)]
     facts.append(federation.cluster_fact(panel, evaluation.model))
     fans = [last_fan("backtest", evaluation.forecasts)]
     return View(counter, counter, panel.ids, panel.grid, panel.values, fans, facts=facts)
@@ -65,9 +66,9 @@ def last_fan(name: str, forecasts: Forecasts) -> Fan:
     return Fan(name, int(forecasts.ends[-1]), forecasts.only(FAN).values[:, -1])
 
 
-def score_facts(evaluation: Evaluation, tagged: bool = False) -> list[Fact]:
-    ours = evaluation.scores.mase["celltide"]
-    naive = evaluation.scores.mase["seasonal_naive"]
+def score_facts(scores: Scores, tagged: bool = False) -> list[Fact]:
+    ours = scores.mase["celltide"]
+    naive = scores.mase["seasonal_naive"]
     tag = "{}" if tagged else None
     return [
         Fact(ours, "score", sentence="MASE {}", tag=tag, order="Largest error first"),
@@ -75,7 +76,7 @@ def score_facts(evaluation: Evaluation, tagged: bool = False) -> list[Fact]:
     ]
 
 
-def gain_over_naive(accuracy: Accuracy, better: str, worse: str) -> Strong | None:
+def _gain_over_naive(accuracy: Accuracy, better: str, worse: str) -> Strong | None:
     """Such as "42% smaller". None if seasonal naive made no error."""
     if not accuracy["mase"]["seasonal_naive"]:
         return None
@@ -85,11 +86,17 @@ def gain_over_naive(accuracy: Accuracy, better: str, worse: str) -> Strong | Non
     return Strong(f"{percent(abs(gain))} {worse}", "risk")
 
 
-def error_figure(accuracy: Accuracy, headline: Text) -> Figure:
+def gain_figure(accuracy: Accuracy) -> Figure:
+    """For a page whose title is not already the gain over seasonal naive."""
+    figure, gain = _error_figure(accuracy), _gain_over_naive(accuracy, "less", "more")
+    return replace(figure, headline=[gain, " than seasonal naive"]) if gain else figure
+
+
+def _error_figure(accuracy: Accuracy) -> Figure:
     errors = {name: accuracy["mase"][key] for key, name in FORECASTERS.items()}
     return Figure(
         "Forecast error",
-        headline,
+        [Strong(score(errors["celltide"]), "good"), " of the usual day-to-day change"],
         caption=f"Scaled error (MASE) at {counted(accuracy['windows'], 'past cutoff')}",
         bars=[Bar(name, error, score(error)) for name, error in errors.items()],
     )
@@ -120,7 +127,7 @@ def _counters_table(accuracy: Accuracy) -> Table:
 
 
 def _headline(evaluation: Evaluation) -> Text:
-    gain = evaluation.accuracy and gain_over_naive(evaluation.accuracy, "smaller", "larger")
+    gain = evaluation.accuracy and _gain_over_naive(evaluation.accuracy, "smaller", "larger")
     if not gain:
         return f"Forecasts for {counted(len(evaluation.panel.ids), 'cell')}"
     return ["Forecast errors are ", gain, " than seasonal naive's"]

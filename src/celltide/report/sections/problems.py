@@ -9,6 +9,7 @@ from celltide.core.wording import counted
 from celltide.io.summary import stale_cells, summarise
 from celltide.report.cards import Bullets, CellLink, Phrase, Section, Strong, Text
 from celltide.report.views import Fact, where
+from celltide.report.wording import sentence
 
 MOST_NAMES = 12
 LONGEST_REMARK = 2000
@@ -58,7 +59,7 @@ def section(panel: Panel, remarks: Sequence[str] = ()) -> Section:
     ):
         if number:
             items.append([Strong(counted(number, noun)), what])
-    items += [remark[:LONGEST_REMARK] for remark in (*data.remarks, *remarks)]
+    items += [sentence(remark[:LONGEST_REMARK]) for remark in (*data.remarks, *remarks)]
     if not items:
         items.append(f"None found in {counted(data.observations, 'value')}.")
     return Section("problems", "Data problems", "Data problems", [[Bullets("", items)]])

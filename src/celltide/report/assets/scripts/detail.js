@@ -31,7 +31,7 @@ function drawFan(box, view, cell) {
     from,
     to,
     series: seriesOf(view, cell, from, to),
-    shades: view.shadesOf(cell),
+    shades: view.shadesOf(cell).filter((shade) => shade.to > from),
     marks: view.fans.map(({ name, start, end }) => ({ name, from: start, to: end })),
     ticks: (count) => view.clock.ticks(from, to, count),
     nameAt: (x) => view.clock.name(Math.round(x - view.stride / 2)),
