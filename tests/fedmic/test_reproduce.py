@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from celltide.cli import app
 from celltide.data.generator import generate
 from celltide.papers.fedmic import study
+from celltide.papers.fedmic.markdown import verdict
 from celltide.papers.fedmic.protocol import experiment, load, tasks
-from celltide.papers.fedmic.tables import verdict
 from celltide.settings import Settings
 
 PANEL = generate(3, 9)
@@ -59,6 +59,15 @@ def test_everything_is_written_and_a_second_run_goes_on(traffic, tmp_path):
     assert second == first | {"reused_runs": first["runs"] - 2}
 
 
+def test_the_curve_has_every_round_as_a_shorter_training_would_score():
+    task = tasks({"a": PANEL}, 100, "56d", "1d")["a"]
+    settings = Settings(preset="paper", method="fedavg", participants=1)
+    curve = experiment(task, settings.changed(rounds=23), curve=True).curve
+    assert curve[:, 0].tolist() == list(range(1, 24))
+    after_five = task.scores(experiment(task, settings.changed(rounds=5)).forecast)
+    assert curve[4, 1] == pytest.approx(after_five["r2_z"], rel=1e-4)
+
+
 def test_other_data_or_settings_are_other_runs(tmp_path):
     task, fedda = tasks({"a": PANEL}, 100, "56d", "1d")["a"], Settings(method="fedda")
     variants = [
@@ -68,7 +77,7 @@ def test_other_data_or_settings_are_other_runs(tmp_path):
         (replace(task, split=100), fedda, None),
         (replace(task, panel=PANEL.with_values(PANEL.values + 1)), fedda, None),
     ]
-    assert len({study._path(tmp_path, *variant) for variant in variants}) == len(variants)
+    assert len({study._result_path(tmp_path, *variant) for variant in variants}) == len(variants)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ from celltide.alerts.findings import (
 )
 from celltide.alerts.loads import Loads
 from celltide.alerts.network import folded
-from celltide.alerts.runs import OF_NETWORK, Noise, Runs
+from celltide.alerts.runs import OF_NETWORK, Noise, StrongestRuns
 from celltide.alerts.shifts import Shifts, daily_levels, strongest_shifts
 from celltide.alerts.thresholds import threshold
 from celltide.core.arrays import Flags, Floats, Ints
@@ -167,7 +167,7 @@ def _forecast_errors(
     return loads.logs[:, first_day:] - loads.scale.logs(forecasts)
 
 
-def _in_both(noise: Noise, residuals: Floats, forecast_errors: Floats) -> Runs:
+def _in_both(noise: Noise, residuals: Floats, forecast_errors: Floats) -> StrongestRuns:
     """The runs in `residuals`, with no more evidence than the forecast's errors give."""
     runs = noise.judged_runs(residuals)
     against_forecast = noise.judged_runs(forecast_errors).evidence
@@ -191,7 +191,7 @@ def _network_findings(profiles: Profiles, forecast_errors: Floats, days: Days) -
     return pl.concat(found).with_columns(row=pl.lit(NETWORK, pl.Int64))
 
 
-def _run_findings(runs: Runs, needed: float, days: Days) -> pl.DataFrame:
+def _run_findings(runs: StrongestRuns, needed: float, days: Days) -> pl.DataFrame:
     passes = runs.evidence > needed
     rows, judged_day = np.nonzero(passes)
     day_start = (days.past + judged_day) * days.slots

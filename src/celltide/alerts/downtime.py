@@ -63,7 +63,7 @@ def downtime(loads: Loads, mean_logs: Floats, days: Days, knows_availability: bo
 def _runs_reaching(down: Flags, unbroken: Flags, period: int) -> tuple[Ints, Ints, Ints]:
     """The row, `first` and `end` of each run of `down` that ends after `period`.
 
-    Runs that are in one stretch of `unbroken` count as one.
+    StrongestRuns that are in one stretch of `unbroken` count as one.
     """
     rows, periods = np.nonzero(down)
     stretch = np.cumsum(~unbroken, axis=1)[rows, periods]

@@ -33,7 +33,7 @@ OF_DAILY_CELLS = Sensitivity({1.8: 0.0, 3.5: 0.0, 7.0: 0.0}, least_noise=0.08)
 OF_NETWORK = Sensitivity({1.25: 3.0, 1.8: 0.0, 3.5: 0.0, 7.0: 0.0}, least_noise=0.05)
 
 
-class Runs(NamedTuple):
+class StrongestRuns(NamedTuple):
     """For each cell and day: the strongest run, from slot `first` up to `end`."""
 
     evidence: Floats
@@ -62,12 +62,12 @@ class Noise:
         persistence = np.clip(correlation, 0, _MOST_PERSISTENT) ** _PERSISTENCE_POWER
         return cls(persistence, np.abs(_innovations(past, persistence)), days, sensitivity)
 
-    def judged_runs(self, residuals: Floats) -> Runs:
+    def judged_runs(self, residuals: Floats) -> StrongestRuns:
         """The runs on the judged days, of which `residuals` are."""
         mean_size = mean_of(self.sizes, axis=1)[:, None]
         return self._strongest_runs(residuals, mean_size)
 
-    def past_runs(self, residuals: Floats) -> Runs:
+    def past_runs(self, residuals: Floats) -> StrongestRuns:
         """The runs on the past days that were measured, each under the noise of the others."""
         seen = ~np.isnan(self.sizes)
         sizes = np.where(seen, self.sizes, 0)
@@ -75,7 +75,7 @@ class Noise:
         mean_size = (sizes.sum(axis=1, keepdims=True) - sizes) / np.where(others, others, np.nan)
         return self._strongest_runs(residuals, mean_size)
 
-    def _strongest_runs(self, residuals: Floats, mean_size: Floats) -> Runs:
+    def _strongest_runs(self, residuals: Floats, mean_size: Floats) -> StrongestRuns:
         of_any_slot = mean_of(mean_size, axis=2)[..., None]
         mean_size = self.days.smoothed(np.where(np.isnan(mean_size), of_any_slot, mean_size))
         scale = np.hypot(1.1 * mean_size, self.sensitivity.least_noise, dtype=np.float32)
@@ -84,7 +84,7 @@ class Noise:
 
 def strongest_runs(
     residuals: Floats, persistence: Floats, scale: Floats, factors: dict[float, float]
-) -> Runs:
+) -> StrongestRuns:
     """Search all runs along the last axis, for each factor, in one pass each.
 
     A change of δ from slot a up to b moves the innovation at a by δ, those inside the run by
@@ -105,7 +105,7 @@ def strongest_runs(
 
     shape = residuals.shape[:-1]
     slots = np.arange(residuals.shape[-1])
-    best = Runs(
+    best = StrongestRuns(
         np.full(shape, -np.inf), np.zeros(shape, int), np.ones(shape, int), np.zeros(shape, bool)
     )
     for factor, handicap in factors.items():

@@ -11,26 +11,27 @@ from celltide.core.errors import CelltideError
 from celltide.io.options import ReadOptions
 from celltide.settings import MAX_CLUSTERS, Settings
 
-_PAPER = Settings.of(preset="paper")
+_PAPER = Settings(preset="paper")
 _VARIED = ("method", "clustering", "seed", "preset")
 # The settings that the experiments share, with the paper's values as their defaults.
 Choices: Any = make_dataclass(
     "Choices",
     [
-        (f.name, f.type, field(default=getattr(_PAPER, f.name), metadata=f.metadata))
-        for f in fields(Settings)
-        if f.name not in _VARIED
+        (each.name, each.type, field(default=getattr(_PAPER, each.name), metadata=each.metadata))
+        for each in fields(Settings)
+        if each.name not in _VARIED
     ],
 )
 
 
 def _counts(text: str) -> list[int]:
+    allowed = {str(count) for count in range(1, MAX_CLUSTERS + 1)}
     parts = [part.strip() for part in text.split(",")]
-    if not all(part.isdecimal() and 1 <= int(part[:9]) <= MAX_CLUSTERS for part in parts):
+    if not allowed.issuperset(parts):
         raise CelltideError(
-            f"--counts takes numbers from 1 to {MAX_CLUSTERS}, such as 1,2,4, not {text!r}"
+            f"`counts` takes numbers from 1 to {MAX_CLUSTERS}, such as 1,2,4, not {text!r}"
         )
-    return [int(part[:9]) for part in parts]
+    return [int(part) for part in parts]
 
 
 def reproduce_fedmic(
@@ -63,7 +64,7 @@ def reproduce_fedmic(
             locations=read_locations(locations) if locations else None,
             choices=asdict(choices),
             progress=progress,
-            **asdict(reading),
+            **reading.given(),
         )
     text = results.pop("text")
     made = f"{results['runs']} runs, {results['reused_runs']} of them from before"

@@ -29,27 +29,31 @@ def _style(method: str, width: float = 1.3) -> dict[str, Any]:
     return {"color": _COLOURS[method], "label": METHODS[method], "ls": line, "lw": width}
 
 
-def _figure(
-    table: pl.DataFrame, title: str, panel: Callable[[Axes, pl.DataFrame], None], wide: bool = False
-) -> Figure:
-    """One panel for each series: side by side, or stacked if they are `wide`."""
+def draw(name: str, table: pl.DataFrame) -> Figure:
+    """One of `NAMES`, with a panel for each series."""
+    title, draw_panel = _FIGURES[name]
     parts = table.partition_by("series")
-    size = (11, 1.2 + 2.8 * len(parts)) if wide else (2.5 + 4.5 * len(parts), 4.8)
+    if name == "figure5":  # a week of hours needs the whole width
+        size, shape = (11.0, 1.2 + 2.8 * len(parts)), (len(parts), 1)
+    else:
+        size, shape = (2.5 + 4.5 * len(parts), 4.8), (1, len(parts))
     figure = Figure(figsize=size, dpi=130, layout="constrained")
     figure.suptitle(title)
-    shape = (len(parts), 1) if wide else (1, len(parts))
     for axes, part in zip(figure.subplots(*shape, squeeze=False).flat, parts, strict=True):
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
         axes.set_title(part["series"][0], parse_math=False)
-        panel(axes, part)
+        draw_panel(axes, part)
     handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
 def _methods(part: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-    return ((m, rows) for m in _COLOURS if len(rows := part.filter(method=m)))
+    for method in _COLOURS:
+        rows = part.filter(method=method)
+        if len(rows):
+            yield method, rows
 
 
 def _forecasts(axes: Axes, part: pl.DataFrame) -> None:
@@ -57,7 +61,8 @@ def _forecasts(axes: Axes, part: pl.DataFrame) -> None:
     axes.plot(times, part["y"].to_numpy(), color="black", lw=2, label="Truth")
     for method in ("last-value", *FEDERATED):
         axes.plot(times, part[method].to_numpy(), **_style(method, 0.9))
-    axes.xaxis.set_major_locator(locator := AutoDateLocator())
+    locator = AutoDateLocator()
+    axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     axes.set_title(f"{part['series'][0]}, cell {part['unique_id'][0]}", parse_math=False)
     axes.set_ylabel("Traffic")
@@ -70,19 +75,24 @@ def _errors(axes: Axes, part: pl.DataFrame) -> None:
     axes.set(xlabel="Absolute error, z units", ylabel="Share of errors below", xlim=(0, reach))
 
 
-def _band(axes: Axes, x: Any, rows: pl.DataFrame, column: str, method: str) -> None:
-    mean, spread = rows[column].to_numpy(), rows[f"{column}_sd"].fill_null(0).to_numpy()
+def _mean_and_spread(axes: Axes, rows: pl.DataFrame, x: str, y: str, method: str) -> None:
+    """A line in a band of one standard deviation. A naive method does not depend on x."""
+    mean = rows[y].to_numpy()
     if method in NAIVE:
         axes.axhline(mean[0], **_style(method))
-    else:
-        axes.plot(x, mean, marker="o", ms=3, **_style(method))
-        axes.fill_between(x, mean - spread, mean + spread, color=_COLOURS[method], alpha=0.15, lw=0)
+        return
+    places = rows[x].cast(int).to_numpy()
+    spread = rows[f"{y}_sd"].fill_null(0).to_numpy()
+    axes.plot(places, mean, marker="o" if len(rows) <= 20 else "", ms=3, **_style(method))
+    axes.fill_between(
+        places, mean - spread, mean + spread, color=_COLOURS[method], alpha=0.15, lw=0
+    )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
 def _rounds(axes: Axes, part: pl.DataFrame) -> None:
     for method, rows in _methods(part):
-        _band(axes, rows["round"].to_numpy(), rows, "r2_z", method)
+        _mean_and_spread(axes, rows, "round", "r2_z", method)
     axes.set(xlabel="Round", ylabel="R² on the test, z units")
     # The first rounds lie far below, and would flatten all the rest.
     later = part.filter((pl.col("round") == 0) | (pl.col("round") >= pl.col("round").max() / 10))
@@ -93,16 +103,16 @@ def _rounds(axes: Axes, part: pl.DataFrame) -> None:
 
 def _counts(axes: Axes, part: pl.DataFrame) -> None:
     rows = part.filter(~pl.col("clusters").is_in(list(NAIVE)))
-    _band(axes, np.array(rows["clusters"].cast(int)), rows, "mae_z", "fedmic")
+    _mean_and_spread(axes, rows, "clusters", "mae_z", "fedmic")
     for method in NAIVE:
-        _band(axes, None, part.filter(clusters=method), "mae_z", method)
+        _mean_and_spread(axes, part.filter(clusters=method), "clusters", "mae_z", method)
     axes.set(xlabel="Clusters", ylabel="MAE, z units")
 
 
-_SPREAD = "(bands: spread over seeds)"
-DRAW: dict[str, Callable[[pl.DataFrame], Figure]] = {
-    "figure5": lambda t: _figure(t, "Figure 5: forecasts one step ahead", _forecasts, wide=True),
-    "figure6": lambda t: _figure(t, "Figure 6: distribution of errors", _errors),
-    "figure7": lambda t: _figure(t, f"Figure 7: accuracy by round {_SPREAD}", _rounds),
-    "figure8": lambda t: _figure(t, f"Figure 8: error by cluster count {_SPREAD}", _counts),
+_FIGURES: dict[str, tuple[str, Callable[[Axes, pl.DataFrame], None]]] = {
+    "figure5": ("Figure 5: forecasts one step ahead", _forecasts),
+    "figure6": ("Figure 6: distribution of errors", _errors),
+    "figure7": ("Figure 7: accuracy by round (bands: spread over seeds)", _rounds),
+    "figure8": ("Figure 8: error by cluster count (bands: spread over seeds)", _counts),
 }
+NAMES = tuple(_FIGURES)

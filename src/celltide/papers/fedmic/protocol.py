@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from celltide.core.arrays import Floats, Ints
+from celltide.core.arrays import Floats
 from celltide.core.errors import CelltideError
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
@@ -23,32 +23,49 @@ from celltide.federation.state import State
 from celltide.forecasting.model import Model
 from celltide.forecasting.training import train
 from celltide.models.architecture import Vector
-from celltide.models.lags import scaler
+from celltide.models.lags import scaler, z_scores
 from celltide.settings import Settings
 
 PAPER_END = datetime(2013, 12, 30)
 SCORES = ("mse", "mae", "r2")
-CURVE_POINTS = 10
+_PAPER_SERIES = ("internet", "call", "sms")
+_FEWEST_PAPER_DAYS = 14  # files with fewer before `PAPER_END` are used whole
 
 
 def load(data: Any, **reading: Any) -> dict[str, Panel]:
-    """Each series by name. Telecom Italia's files give the paper's three, up to its last day.
+    """Read the series to experiment on, by name.
 
-    There a square has no row when nothing happened, so gaps are zero. Elsewhere they stay gaps.
+    Telecom Italia's files give the paper's three, up to its last day. There a square has no row
+    when nothing happened, so gaps are zero. Any other data keeps its gaps, and is named "traffic"
+    or, if it has several counters, after each.
+
+    Args:
+        data: A path, a list of paths, a frame or a Panel.
+        **reading: Options of `celltide.read`.
+
+    Example:
+        task = tasks(load("traffic.csv"), cells=100, span="56d", test="7d")["traffic"]
     """
     paths = [data] if isinstance(data, str | Path) else data
-    if not (isinstance(paths, list | tuple) and paths and is_activity_file(paths[0])):
-        return {"traffic": read(data, **reading)}
-    if chosen := reading.get("value_col"):
-        series = {chosen: read(paths, **reading)}
-    else:
-        found = read_activity(paths, reading.get("freq"))
-        series = {name: found[name] for name in ("internet", "call", "sms")}
-    for name, panel in series.items():
-        end = (PAPER_END - panel.grid.start.replace(tzinfo=None)) // panel.grid.period
-        values = panel.values[:, : end if end * panel.grid.period >= 14 * DAY else None]
-        series[name] = panel.with_values(np.nan_to_num(values))
-    return series
+    is_telecom_italia = isinstance(paths, list | tuple) and paths and is_activity_file(paths[0])
+    if not is_telecom_italia:
+        panel = read(data, **reading)
+        if len(panel.names) > 1:
+            return {name: panel.only(name) for name in panel.names}
+        return {"traffic": panel}
+    if reading.get("value_col"):
+        panel = read(paths, **reading)
+        return {name: _as_in_the_paper(panel.only(name)) for name in panel.names}
+    found = read_activity(paths, reading.get("freq"))
+    return {name: _as_in_the_paper(found[name]) for name in _PAPER_SERIES}
+
+
+def _as_in_the_paper(panel: Panel) -> Panel:
+    values = panel.values
+    before_end = PAPER_END - panel.grid.start.replace(tzinfo=None)
+    if before_end >= _FEWEST_PAPER_DAYS * DAY:
+        values = values[:, : before_end // panel.grid.period]
+    return panel.with_values(np.nan_to_num(values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,76 +84,75 @@ class Task:
         return scaler(self.panel.values[:, : self.split])
 
     def z(self, values: Floats) -> Floats:
-        return (values - self.scaler[0][:, None]) / self.scaler[1][:, None]
+        """In units of each cell's mean and deviation in training."""
+        return z_scores(values, *self.scaler)
 
     def scores(self, forecast: Floats) -> dict[str, float]:
-        """Eq. 8-10 over all cells' observed values, in z units and in the data's own."""
-        seen, found = ~np.isnan(self.truth), dict[str, float]()
-        for unit, convert in (("z", self.z), ("real", np.asarray)):
-            truth, errors = convert(self.truth)[seen], convert(forecast)[seen]
-            errors = errors - truth
-            mse = np.mean(errors**2)
-            values = mse, np.abs(errors).mean(), 1 - mse / (truth.var() or np.nan)
-            found |= {f"{name}_{unit}": float(v) for name, v in zip(SCORES, values, strict=True)}
-        return found
+        """Each of `SCORES` over all cells' observed values, as `mse_z`, `mse_real` and so on.
+
+        Args:
+            forecast: Of the shape of `truth`, such as `experiment(task, settings).forecast`.
+        """
+        seen = ~np.isnan(self.truth)
+        in_z = _scores(self.z(self.truth)[seen], self.z(forecast)[seen])
+        real = _scores(self.truth[seen], forecast[seen])
+        return {f"{name}_z": in_z[name] for name in SCORES} | {
+            f"{name}_real": real[name] for name in SCORES
+        }
+
+
+def _scores(truth: Floats, forecast: Floats) -> dict[str, float]:
+    """Eq. 8-10."""
+    errors = forecast - truth
+    mse = float(np.mean(errors**2))
+    r2 = 1 - mse / float(truth.var() or np.nan)
+    return {"mse": mse, "mae": float(np.abs(errors).mean()), "r2": r2}
+
+
+def tasks(series: Mapping[str, Panel], cells: int, span: str, test: str) -> dict[str, Task]:
+    """A task for each series, all on the same random cells (Sec. 4.1).
+
+    Args:
+        series: What `load` gives.
+        cells: How many to draw. One that is constant in training has no z-scores, and is not drawn.
+        span: How much of the latest data to use, such as "56d".
+        test: How much of that is the test, such as "7d".
+    """
+    whole = {name: _recent(panel, span, test) for name, panel in series.items()}
+    varying = [set(task.panel.ids.filter(task.scaler[1] > 0)) for task in whole.values()]
+    usable = sorted(set.intersection(*varying))
+    if not usable:
+        raise CelltideError(f"no cell's traffic varies before the last {test}, which is the test")
+    drawn = {usable[i] for i in np.random.default_rng(0).permutation(len(usable))[:cells]}
+    chosen = {}
+    for name, task in whole.items():
+        rows = np.flatnonzero([cell in drawn for cell in task.panel.ids])
+        chosen[name] = Task(task.panel.take(rows), task.split)
+        if np.isnan(chosen[name].truth).all():
+            raise CelltideError(f"the cells drawn have no traffic in the last {test} to test on")
+    return chosen
 
 
 def _recent(panel: Panel, span: str, test: str) -> Task:
     period = panel.grid.period
-    first = max(panel.periods - periods_in(span, period, "--span"), 0)
-    split = panel.periods - first - periods_in(test, period, "--test")
+    first = max(panel.periods - periods_in(span, period, "`span`"), 0)
+    recent = panel.since(first)
+    split = recent.periods - periods_in(test, period, "`test`")
     if split < 2:
         raise CelltideError(
-            f"--test {test} leaves nothing to train on: the data, within --span {span}, has "
-            f"{panel.periods - first} periods"
+            f"`test={test}` leaves nothing to train on: the data, within `span={span}`, has "
+            f"{recent.periods} periods"
         )
-    grid = replace(panel.grid, start=panel.grid.times([first])[0])
-    return Task(replace(panel.with_values(panel.values[:, first:]), grid=grid), split)
-
-
-def tasks(series: Mapping[str, Panel], cells: int, span: str, test: str) -> dict[str, Task]:
-    """The last `span` of the same random `cells` in every series. A cell that is constant in
-    training has no z-scores, and is not drawn."""
-    whole = {name: _recent(panel, span, test) for name, panel in series.items()}
-    usable = [set(task.panel.ids.filter(task.scaler[1] > 0)) for task in whole.values()]
-    if not (names := sorted(set.intersection(*usable))):
-        raise CelltideError(f"no cell's traffic varies before the last {test}, which is the test")
-    drawn = {names[i] for i in np.random.default_rng(0).permutation(len(names))[:cells]}
-    chosen = {
-        name: Task(t.panel.take(np.flatnonzero([i in drawn for i in t.panel.ids])), t.split)
-        for name, t in whole.items()
-    }
-    if any(np.isnan(task.truth).all() for task in chosen.values()):
-        raise CelltideError(f"the cells drawn have no traffic in the last {test} to test on")
-    return chosen
+    return Task(recent, split)
 
 
 class Result(NamedTuple):
-    """One method with one seed. `curve` has a row of (round, R² in z units) for some rounds."""
+    """One method with one seed. `curve` has rows of a round and the R² after it, in z units."""
 
     forecast: Floats
     curve: Floats
-    cluster_sizes: Ints
-    uplink_bytes: Ints
-
-
-@dataclass
-class _Watched(LocalRunner):
-    """Keeps the weights of the first three rounds and of `CURVE_POINTS` even steps."""
-
-    weights: dict[int, Vector] = field(default_factory=dict)
-
-    def run(self, state: State) -> Iterator[State]:
-        for after in super().run(state):
-            every = max(after.rounds // CURVE_POINTS, 1)
-            if after.trained and (after.trained <= 3 or after.trained % every == 0):
-                self.weights[after.trained] = after.changes[0]
-            yield after
-
-
-def _one_step(model: Model, task: Task) -> Floats:
-    ends = np.arange(task.split, task.panel.periods)
-    return model.forecast(task.panel, ends, 1, np.array([0.5]))[2].reshape(-1, len(ends))
+    cluster_sizes: list[int]
+    uplink_bytes: int
 
 
 def experiment(
@@ -147,15 +163,49 @@ def experiment(
     progress: Progress = silent,
     **parts: Any,
 ) -> Result:
-    """Train and test one method. `parts` are an architecture, aggregator or clusterer of yours."""
-    method, known = method_of(settings, **parts), task.panel.until(task.split)
-    runner = _Watched(method, local_sites(method, known, locations))
+    """Train one method, and forecast every period of the test one step ahead.
+
+    Args:
+        task: One of `tasks`.
+        settings: The method and how it trains.
+        locations: Each site's longitude and latitude, for FedDA.
+        curve: Test the global model after every round, as in Figure 7, and not only the last.
+        progress: Called with a label, the work done and the total.
+        **parts: An `architecture`, `aggregator` or `clusterer` of your own.
+
+    Example:
+        scores = task.scores(experiment(task, Settings(preset="paper", rounds=5)).forecast)
+    """
+    method = method_of(settings, **parts)
+    known = task.panel.until(task.split)
+    runner = _RecordingRunner(method, local_sites(method, known, locations), recording=curve)
     model, state = train(runner, runner.begin(), known, progress)
-    forecast, points = _one_step(model, task), {}
-    for round, change in runner.weights.items() if curve else ():
-        then = replace(model, members=[method.layout.unflatten(method.start + change)])
-        points[round] = task.scores(_one_step(then, task))["r2_z"]
-    points[state.trained] = task.scores(forecast)["r2_z"]
-    sizes = np.sort(np.bincount(state.clusters[state.clusters >= 0]))[::-1]
-    uplink = np.array([model.summary()["uplink_bytes"]])
-    return Result(forecast, np.array(list(points.items())), sizes, uplink)
+    forecast = _one_step(model, task)
+    r2_by_round = {}
+    for round, change in runner.changes.items():
+        after_round = replace(model, members=[method.layout.unflatten(method.start + change)])
+        r2_by_round[round] = task.scores(_one_step(after_round, task))["r2_z"]
+    r2_by_round[state.trained] = task.scores(forecast)["r2_z"]
+    cluster_sizes = sorted(np.bincount(state.clusters[state.clusters >= 0]).tolist(), reverse=True)
+    uplink_bytes = sum(entry.uplink_bytes for entry in state.ledger)
+    return Result(forecast, np.array(list(r2_by_round.items())), cluster_sizes, uplink_bytes)
+
+
+@dataclass
+class _RecordingRunner(LocalRunner):
+    """Keeps how far the global model has moved after each round of training."""
+
+    recording: bool = False
+    changes: dict[int, Vector] = field(default_factory=dict)
+
+    def run(self, state: State) -> Iterator[State]:
+        for after in super().run(state):
+            if self.recording and after.trained:
+                self.changes[after.trained] = after.changes[0]
+            yield after
+
+
+def _one_step(model: Model, task: Task) -> Floats:
+    ends = np.arange(task.split, task.panel.periods)
+    _, _, medians = model.forecast(task.panel, ends, 1, np.array([0.5]))
+    return medians.reshape(-1, len(ends))
