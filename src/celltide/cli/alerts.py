@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from celltide.cli.common import Files, Outcome, TableName, progress_bars
-from celltide.cli.forecasting import Out, forecaster_for
+from celltide.cli.forecasting import Out, Report, forecaster_for, title_of
 from celltide.cli.training import TrainingFiles, outcome
 from celltide.io.options import ReadOptions
 from celltide.settings import Faults, Settings
@@ -34,12 +34,17 @@ def alerts(
         int, typer.Option(help="Backtest on this many days, with made-up faults.")
     ] = 0,
     table: TableName = None,
+    report: Report = None,
 ) -> Outcome:
     """List the cells that behaved abnormally: outages, silent cells, drops, surges and shifts."""
     from celltide.alerts import api
     from celltide.io.writing import check_output, write_table
 
     check_output(out, [*files, *given.paths()], table)
+    if report:
+        from celltide.report.page import report_path, write_report
+
+        report = report_path(report, [*files, *given.paths()])
     asks_for_training = settings.keywords().keys() - _CALENDAR
     if not model and not asks_for_training:
         settings = settings.changed(rounds=0)
@@ -55,4 +60,8 @@ def alerts(
     write_table(found.frame, out, table, found.panel)
     done = outcome(found.panel, {}, out, **found.summary.to_dict())
     *read, wrote = done.lines
-    return Outcome(done.facts, [*read, *found.lines(), wrote])
+    lines = [*read, *found.lines(), wrote]
+    if not report:
+        return Outcome(done.facts, lines)
+    write_report(found, report, title=title_of(files))
+    return Outcome(done.facts | {"report": str(report)}, [*lines, f"Wrote {report}"])

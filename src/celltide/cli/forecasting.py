@@ -32,6 +32,7 @@ Horizon = Annotated[
     str | None, typer.Option(help="Periods, or a span such as 36h or 7d.  [default: one day]")
 ]
 Level = Annotated[list[str] | None, typer.Option(help="Central bands in percent, such as 80,95.")]
+Report = Annotated[Path | None, typer.Option(help="Also write a report, to this HTML file.")]
 SavedModel = Annotated[
     Path | None, typer.Option(help="A saved model's folder. Without it, one is trained first.")
 ]
@@ -126,9 +127,7 @@ def backtest(
     horizon: Horizon = None,
     level: Level = None,
     table: TableName = None,
-    report: Annotated[
-        Path | None, typer.Option(help="Also write a report, to this HTML file.")
-    ] = None,
+    report: Report = None,
     compare: Annotated[
         bool,
         typer.Option("--compare", help="Also score each cell alone, each site alone and pooling."),

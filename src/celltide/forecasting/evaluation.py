@@ -31,7 +31,8 @@ class Evaluation:
 
     `accuracy` is ready for JSON, or None if no cell has both a day-to-day change before the first
     cutoff and a true value after it. `source` is the data as the user gave it.
-    `comparison` is there if it was asked for and `accuracy` is not None.
+    `comparison` is there if it was asked for and `accuracy` is not None. With `group_by`, the
+    rows of `panel` are the groups' totals.
     """
 
     panel: Panel
@@ -42,6 +43,7 @@ class Evaluation:
     columns: dict[str, float]
     source: Any = None
     comparison: Comparison | None = None
+    group_by: str | None = None
 
     @property
     def table(self) -> Any:
@@ -131,7 +133,8 @@ def evaluate(
         per=per,
     )
     model = forecaster.fit(panel.until(request.first_cutoff)).model
-    result = replace(backtest(model, panel, request, forecaster.progress), source=data)
+    result = backtest(model, panel, request, forecaster.progress)
+    result = replace(result, source=data, group_by=group_by)
     if compare and result.accuracy:
         comparison = _compared(result, panel, request, forecaster.progress)
         return replace(result, comparison=comparison)

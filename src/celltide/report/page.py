@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from celltide.advice.result import Advice
+from celltide.alerts.result import Alerts
 from celltide.core.errors import CelltideError
 from celltide.core.files import write_bytes
 from celltide.core.panel import Panel
@@ -23,7 +24,7 @@ from celltide.forecasting.evaluation import Evaluation
 from celltide.io.writing import Place, check_place
 from celltide.report.cards import Chart, Section
 from celltide.report.packing import pack
-from celltide.report.sections import accuracy, advice
+from celltide.report.sections import accuracy, advice, alerts, totals
 from celltide.report.views import Chapter, View
 
 REPORT = "report.html"
@@ -33,11 +34,12 @@ SCRIPTS = (
     *("views", "detail", "finder", "map", "main"),
 )
 
-Result = Advice | Evaluation
+Result = Advice | Alerts | Evaluation
 
 CHAPTERS: dict[type, Callable[[Any], Chapter]] = {
     Advice: advice.chapter,
-    Evaluation: accuracy.chapter,
+    Alerts: alerts.chapter,
+    Evaluation: lambda each: (totals if each.group_by else accuracy).chapter(each),
 }
 
 
@@ -47,8 +49,8 @@ def write_report(
     """Write a report, as one HTML file that opens offline, and return its path.
 
     Args:
-        result: What `evaluate` or `advise` gave, or a list of such results. The first heads the
-            page.
+        result: What `evaluate`, `advise`, `alerts` or `capacity` gave, or a list of such results.
+            The first heads the page.
         path: The .html file, or a folder to write report.html in.
         title: Shown at the top, such as the region's name.
         generated: Marks the traffic as generated, not measured.
@@ -84,26 +86,28 @@ def chapter_on(result: Result) -> Chapter:
 def render(result: Result | Sequence[Result], title: str = "", generated: bool = False) -> str:
     """The page. Its security policy lets only its own script run, and lets nothing load."""
     results = result if isinstance(result, Sequence) else [result]
-    if not results or len({type(each) for each in results}) < len(results):
-        raise CelltideError("a report takes one or more results, each of another kind")
     chapters = [chapter_on(each) for each in results]
     sections = _sections(chapters)
+    if not sections or len({section.id for section in sections}) < len(sections):
+        raise CelltideError("a report takes one or more results, each of another kind")
+    noun = chapters[0].noun
     cards = [card for section in sections for row in section.rows for card in row]
     cells = pack(_views(chapters))
     left_out = _left_out(len(cells["names"]), cells["total"])
-    cells["absent"] = f"This report has no chart of a cell with that name. {left_out}"
+    cells["noun"] = noun
     data = {"cells": cells, "charts": [card for card in cards if isinstance(card, Chart)]}
 
     assets = files(__package__) / "assets"
     sources = [(assets / "scripts" / f"{name}.js").read_text("utf-8") for name in SCRIPTS]
     script = "\n".join(['"use strict";', *sources])
-    contents = {"cells": "Each cell"} | {section.id: section.name for section in sections[1:]}
+    contents = {"cells": f"Each {noun}"} | {section.id: section.name for section in sections[1:]}
     page = _templates().get_template("page.html")
     return page.render(
         subject=chapters[0].subject if len(chapters) == 1 else "report",
         title=title,
         generated=generated,
-        source=_source(chapters[0].panel),
+        source=_source(chapters[0].panel, noun),
+        noun=noun,
         contents=contents,
         sections=sections,
         left_out=left_out,
@@ -157,10 +161,10 @@ def _left_out(shown: int, total: int) -> str:
     )
 
 
-def _source(panel: Panel) -> str:
+def _source(panel: Panel, noun: str) -> str:
     """The data in one line."""
     first, last = panel.grid.times([0, panel.periods - 1]).dt.strftime("%d %b %Y")
-    parts = [counted(len(panel.ids), "cell"), f"every {format_span(panel.grid.period)}"]
+    parts = [counted(len(panel.ids), noun), f"every {format_span(panel.grid.period)}"]
     parts.append(f"{first} to {last}")
     if panel.grid.timezone:
         parts.append(panel.grid.timezone)

@@ -104,6 +104,12 @@ class Chapter:
     sections: Sequence[Section]
     views: Sequence[View]
     appendices: Sequence[Section] = ()
+    noun: str = "cell"  # what a row of the views is
+
+
+def view_label(subject: str, counter: str, panel: Panel) -> str:
+    """Such as "alerts", or with several counters "alerts of users"."""
+    return subject if len(panel.counters) == 1 else f"{subject} of {counter}"
 
 
 def where(applies: np.ndarray, values: np.ndarray | float = 1.0) -> Floats:
@@ -113,8 +119,9 @@ def where(applies: np.ndarray, values: np.ndarray | float = 1.0) -> Floats:
 
 def rows_of(ids: pl.Series, cells: pl.Series) -> Ints:
     """Where each of `cells` lies in `ids`."""
-    rows = cells.cast(pl.String).replace_strict(ids.cast(pl.String), np.arange(len(ids)))
-    return rows.cast(pl.Int64).to_numpy()
+    rows = pl.Series(np.arange(len(ids)))
+    found = cells.cast(pl.String).replace_strict(ids.cast(pl.String), rows, return_dtype=pl.Int64)
+    return found.to_numpy()
 
 
 def spread(ids: pl.Series, cells: pl.Series, values: pl.Series | np.ndarray) -> Floats:

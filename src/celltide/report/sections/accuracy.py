@@ -23,7 +23,7 @@ from celltide.report.cards import (
     Table,
     Text,
 )
-from celltide.report.sections import federation, problems
+from celltide.report.sections import comparison, federation, problems
 from celltide.report.thinning import stride_for, thinned
 from celltide.report.views import Chapter, Fact, Fan, View
 from celltide.report.wording import duration, percent, score
@@ -34,7 +34,7 @@ COLOURS: dict[str, Colour] = {"celltide": "good", "seasonal_naive": "gold", "las
 
 def chapter(evaluation: Evaluation) -> Chapter:
     panel, accuracy = evaluation.panel, evaluation.accuracy
-    views = [_view(evaluation.only(counter)) for counter in panel.names]
+    views = [view_of(evaluation.only(counter)) for counter in panel.names]
     figures: list[Card] = []
     if accuracy:
         figures.append(_error_figure(accuracy))
@@ -50,10 +50,11 @@ def chapter(evaluation: Evaluation) -> Chapter:
         notes=[*problems.stale_notes(panel), *([] if accuracy else [NOT_SCORED])],
     )
     appendices = [*trust(evaluation), federation.section(panel, evaluation.model)]
-    return Chapter("backtest", panel, [answer], views, [*appendices, problems.section(panel)])
+    appendices.append(problems.section(panel))
+    return Chapter("backtest", panel, [answer, *comparison.sections(evaluation)], views, appendices)
 
 
-def _view(evaluation: Evaluation) -> View:
+def view_of(evaluation: Evaluation) -> View:
     """Of the backtest of one counter."""
     panel, counter = evaluation.panel, evaluation.panel.names[0]
     facts = [problems.stale_fact(panel), *score_facts(evaluation.scores, tagged=True)]

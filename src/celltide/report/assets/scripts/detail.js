@@ -72,7 +72,8 @@ function showDetail(name, label) {
   byId("name").textContent = name;
   const cell = cellsByName.get(name);
   if (cell === undefined) {
-    add(byId("warnings"), "p", { class: "note" }, data.cells.absent);
+    const absent = `This report has no chart of a ${data.cells.noun} with that name.`;
+    add(byId("warnings"), "p", { class: "note" }, absent);
     return;
   }
   const own = views.filter(({ rows }) => rows.has(cell));

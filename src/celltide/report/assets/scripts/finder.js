@@ -65,8 +65,9 @@ function listMatches() {
   byId("matches").replaceChildren();
   byId("matches").scrollTop = 0;
   addMoreRows();
-  const count = `${whole(matches.length)} ${matches.length === 1 ? "cell" : "cells"}`;
-  byId("count").textContent = matches.length ? count : "No cell has that name";
+  const { noun } = data.cells;
+  const count = `${whole(matches.length)} ${noun}${matches.length === 1 ? "" : "s"}`;
+  byId("count").textContent = matches.length ? count : `No ${noun} has that name`;
 }
 
 function startFinder() {
