@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,13 +22,11 @@ import psutil
 
 import celltide
 from celltide.core.panel import Panel
-from celltide.core.progress import silent
 from celltide.data.generator import generate
 from celltide.federation.state import State
-from celltide.flare.admin import Session, run_to_end
-from celltide.flare.kits import ADMIN, load_kit
-from celltide.flare.local import parties, watcher
-from celltide.flare.options import Patience
+from celltide.flare.admin import training
+from celltide.flare.local import parties
+from celltide.flare.options import Timeouts
 from celltide.settings import Settings
 
 SHORT = 2  # rounds
@@ -71,15 +69,13 @@ def federation(sites: int, cells: int, days: int) -> Iterator[tuple[Panel, Train
         for site, name in enumerate(names):
             own = panel.take(np.arange(cells) + site * cells)
             own.to_frame().write_parquet(work / f"{name}.parquet")
-        with parties(work, {name: [str(work / f"{name}.parquet")] for name in names}) as processes:
-            kit = load_kit(work / "kits" / ADMIN, ADMIN)
-            with closing(Session(kit, 600, watcher(work, processes), tell=False)) as session:
+        with parties(work, {name: [str(work / f"{name}.parquet")] for name in names}) as running:
 
-                def train(rounds: int) -> State:
-                    settings, patience = Settings.of(rounds=rounds), Patience(600, 600)
-                    return run_to_end(session, settings, names, patience, False, True, silent)[1]
+            def train(rounds: int) -> State:
+                settings, timeouts = Settings(rounds=rounds), Timeouts(600, 600)
+                return running.admin.run(training(settings, names, timeouts, overwrite=True)).state
 
-                yield panel, train, [process.pid for process in processes.values()]
+            yield panel, train, [process.pid for process in running.processes.values()]
 
 
 def print_memory(pids: list[int]) -> None:

@@ -3,29 +3,42 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from datetime import timedelta
+from functools import cache
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 from celltide.data.generator import generate
+from celltide.flare.kits import common_name
+from celltide.flare.provisioning import provision
+from celltide.flare.record import StoredRun
 
 CELLTIDE = (sys.executable, "-P", "-c", "from celltide.cli import main; main()")
+STOCK = sys.executable, "-P", Path(__file__).with_name("stock.py")
 HUB = "192.0.2.1"  # a range for documentation, on links that lead nowhere else
 SITES = ("Süd Ost", "north", "west")
 PATIENCE = 300  # seconds after which a test fails; a passing one never waits this long
 AS_ROOT = os.geteuid() == 0
 
 
-def traffic():
-    """Generated cells at three sites of different sizes."""
+DAYS = 15  # of traffic that the sites start with
+
+
+@cache
+def traffic(days=DAYS, of=DAYS):
+    """The first `days` of generated cells at three sites of different sizes."""
     number = pl.col("unique_id").str.head(6).cast(int)
     region = number.replace_strict(range(9), [SITES[i] for i in (0, 1, 2, 1, 0, 1, 2, 1, 0)])
-    return generate(9, 15).to_frame().with_columns(region=region)
+    as_in_a_file = pl.col("y").cast(pl.String).cast(pl.Float64)
+    frame = generate(9, of).to_frame().with_columns(as_in_a_file, region=region)
+    return frame.filter(pl.col("ds") < pl.col("ds").min() + timedelta(days=days))
 
 
 def until(condition, what):
@@ -34,6 +47,26 @@ def until(condition, what):
         assert time.monotonic() < end, f"gave up waiting for {what() if callable(what) else what}"
         time.sleep(0.01)
     return found
+
+
+def job_with_code(folder, marker, site):
+    """A FLARE job whose executor, shipped with it, writes `marker` as soon as it is imported."""
+    executor = {"tasks": ["*"], "executor": {"path": "shipped.Executor"}}
+    files = {
+        "meta.json": {"name": "job", "deploy_map": {"app": ["server", site]}, "min_clients": 1},
+        "app/config/config_fed_client.json": {"format_version": 2, "executors": [executor]},
+        "app/config/config_fed_server.json": {"format_version": 2, "workflows": []},
+    }
+    texts = {name: json.dumps(content) for name, content in files.items()}
+    texts["app/custom/shipped.py"] = f"open({str(marker)!r}, 'w').close()\n"
+    write(folder, texts)
+    return folder
+
+
+def write(folder, texts):
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
 
 
 class Process:
@@ -138,6 +171,9 @@ class Host:
     def close(self):
         for process in self.processes:
             process.kill()
+        for pid in self.residents():  # a stock FLARE party's job processes outlive it
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         self.holder.communicate()
 
 
@@ -145,19 +181,20 @@ class Federation:
     """The coordinator on the hub, and the admin and each site on a host of its own."""
 
     def __init__(self, folder):
-        from celltide.flare.kits import identity, provision
-
-        self.folder, self.kits, self.identity = folder, folder / "kits", identity
+        self.folder, self.kits = folder, folder / "kits"
         self.hub = Host(folder)
         self.hosts = {name: Host(folder, self.hub) for name in (*SITES, "admin", "spare")}
         self.parties = {}
         provision(self.kits, SITES, HUB)
-        traffic().write_csv(folder / "all.csv")
-        for (site,), rows in traffic().partition_by("region", as_dict=True).items():
+        self.export(traffic())
+
+    def export(self, frame):
+        """Give each site its rows of `frame`, in place of what it had."""
+        for (site,), rows in frame.partition_by("region", as_dict=True).items():
             rows.drop("region").write_csv(self.data(site))
 
     def kit(self, site):
-        return self.kits / self.identity(site)
+        return self.kits / common_name(site)
 
     def data(self, site):
         return self.folder / f"{site}.csv"
@@ -174,11 +211,18 @@ class Federation:
         self.parties[name] = started
         return started
 
-    def train(self, out, *options):
-        """Start `train`. `reaches` then follows this run alone."""
+    def admin(self, command, *options):
+        """Start one of the admin's commands. `reaches` then follows its run alone."""
         self.mark = len(self.parties["coordinator"].text)
-        admin = self.hosts["admin"]
-        return admin.federation("train", self.kits / "admin", "--out", out, "--json", *options)
+        return self.hosts["admin"].federation(command, self.kits / "admin", "--json", *options)
+
+    def train(self, out, *options):
+        return self.admin("train", "--out", out, *options)
+
+    @property
+    def state(self):
+        """The coordinator's, as it is on its disk."""
+        return StoredRun.load(self.kits / "coordinator/state/checkpoint.safetensors").state
 
     def reaches(self, words):
         self.parties["coordinator"].says(words, self.mark)

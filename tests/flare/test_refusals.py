@@ -1,36 +1,14 @@
 """What real FLARE processes refuse: other kits, shipped code, shells, and runs that do not fit."""
 
-import json
 import os
 import shutil
-import signal
 import sys
-from pathlib import Path
 
 import pytest
-from flare.hosts import HUB, SITES, traffic
+from flare.hosts import HUB, SITES, STOCK, job_with_code, write
 
-STOCK = sys.executable, "-P", Path(__file__).with_name("stock.py")
-
-
-def job_with_code(folder, marker, site):
-    """A FLARE job whose executor, shipped with it, writes `marker` as soon as it is imported."""
-    executor = {"tasks": ["*"], "executor": {"path": "shipped.Executor"}}
-    files = {
-        "meta.json": {"name": "job", "deploy_map": {"app": ["server", site]}, "min_clients": 1},
-        "app/config/config_fed_client.json": {"format_version": 2, "executors": [executor]},
-        "app/config/config_fed_server.json": {"format_version": 2, "workflows": []},
-    }
-    texts = {name: json.dumps(content) for name, content in files.items()}
-    texts["app/custom/shipped.py"] = f"open({str(marker)!r}, 'w').close()\n"
-    write(folder, texts)
-    return folder
-
-
-def write(folder, texts):
-    for name, text in texts.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
+from celltide.flare.kits import pem_files
+from celltide.flare.provisioning import provision, revoke
 
 
 def test_only_the_coordinator_s_tls_port_is_open(federation):
@@ -40,8 +18,6 @@ def test_only_the_coordinator_s_tls_port_is_open(federation):
 
 
 def test_a_kit_from_another_provisioning_is_refused(federation, tmp_path):
-    from celltide.flare.kits import load_kit, provision
-
     provision(other := tmp_path / "other", ["north"], HUB)
     spare, ours = federation.hosts["spare"], federation.kits / "admin"
     site = spare.federation("site", other / "site-north", federation.data("north"))
@@ -49,7 +25,7 @@ def test_a_kit_from_another_provisioning_is_refused(federation, tmp_path):
     for party in (site, admin):
         assert "cannot log in" in party.end(2) and "same provisioning" in party.text
     # The coordinator checks too, when a client that trusts it shows a foreign certificate or none.
-    shown = [load_kit(kit, "admin").files[1:] for kit in (ours, other / "admin")]
+    shown = [pem_files(kit)[1:] for kit in (ours, other / "admin")]
     knocks = [spare.start(*STOCK, "knock", ours, *own) for own in (*shown, ())]
     assert [knock.facts() for knock in knocks] == [True, False, False]
 
@@ -63,62 +39,13 @@ def test_the_coordinator_takes_no_job_no_shell_and_no_site_as_admin(federation, 
     assert as_site.facts() is None
 
 
-def test_a_site_refuses_code_and_shells_from_a_stock_flare_server(host, tmp_path):
-    """Whoever holds the coordinator's kit can start FLARE as it ships, with all rights granted."""
-    from celltide.flare.host import credentials
-    from celltide.flare.kits import load_kit, provision
-
-    provision(kits := tmp_path / "kits", ["north"], "127.0.0.1")
-    traffic().drop("region").write_csv(data := tmp_path / "north.csv")
-    site = host.federation("site", kits / "site-north", data, "--tethered")
-    site.says("Not logged in: cannot reach the coordinator at 127.0.0.1:8002")
-
-    service = {"name": "celltide", "service": {"target": "127.0.0.1:8002", "scheme": "http"}}
-    service |= credentials(load_kit(kits / "coordinator", "coordinator"))
-    store = {"uri_root": str(tmp_path / "jobs"), "job_store_id": "job_store"}
-    components = [
-        ("job_scheduler", "app_common.job_schedulers.job_scheduler.DefaultJobScheduler", {}),
-        ("job_manager", "apis.impl.job_def_manager.SimpleJobDefManager", store),
-        ("job_store", "app_common.storages.filesystem_storage.FilesystemStorage", {}),
-    ]
-    files = {
-        "startup/fed_server.json": {"servers": [service | {"auth_identity": "coordinator"}]},
-        "local/resources.json": {
-            "components": [{"id": i, "path": f"nvflare.{p}", "args": a} for i, p, a in components]
-        },
-        "local/authorization.json": {"permissions": {"project_admin": "any"}},
-        "local/log_config.json": {"version": 1},
-    }
-    versions = dict.fromkeys(files, 2) | {"local/authorization.json": "1.0"}
-    texts = {n: json.dumps(c | {"format_version": versions[n]}) for n, c in files.items()}
-    write(workspace := tmp_path / "stock", texts)
-    module = "nvflare.private.fed.app.server.server_train"
-    options = "-s", "fed_server.json", "--set", "secure_train=true", "org=celltide"
-    server = host.start(sys.executable, "-m", module, "-m", workspace, *options)
-    server.says("no callback for request (arrive@celltide)")  # the site has logged in
-
-    job = job_with_code(tmp_path / "job", marker := tmp_path / "ran", "site-north")
-    lines = "ls server", "ls site-north", f"submit_job {job}"
-    own, theirs, submitted = host.start(*STOCK, "commands", kits / "admin", "admin", *lines).facts()
-    assert "startup" in own and "startup" not in theirs
-    assert "Submitted job" in submitted
-    site.says("Refused a request that is not part of a celltide run")
-    # The first was for the shell, and the second is the scheduler's, for the job.
-    site.says("Refused a request", site.text.index("Refused a request") + 1)
-    assert not marker.exists()
-    assert not list((kits / "site-north").rglob("shipped.py"))
-    site.popen.send_signal(signal.SIGTERM)
-    site.end(0)
-
-
-def test_a_site_added_later_is_refused_by_name_until_it_fits(federation, tmp_path):
-    from celltide.flare.kits import provision
-
+def test_a_new_site_is_refused_until_it_fits_and_once_it_is_revoked(federation, tmp_path):
     # A copy keeps the other tests' admin kit, which lists the sites, as it is.
     shutil.copytree(federation.kits / "authority", (kits := tmp_path / "kits") / "authority")
     provision(kits, ["east"])
     spare, out = federation.hosts["spare"], tmp_path / "model"
-    east = "site", kits / "site-east", federation.data("west"), "--tethered"
+    lost = shutil.copytree(kits / "site-east", tmp_path / "handed out")
+    east = "site", lost, federation.data("west"), "--tethered"
     options = "--sites", "north,east", "--rounds", 2
 
     metadata = "Metadata-Version: 2.1\nName: celltide\nVersion: 0.0.1\n"
@@ -130,13 +57,23 @@ def test_a_site_added_later_is_refused_by_name_until_it_fits(federation, tmp_pat
     site.kill()
 
     site = spare.federation(*east, "--freq", "2h")
-    assert "2h at east; 1h at north" in federation.train(out, *options).end(2)
+    assert "periods of 2h at east; periods of 1h at north" in federation.train(out, *options).end(2)
     site.kill()
     assert not out.exists()
 
-    spare.federation(*east)
+    site = spare.federation(*east)
     facts = federation.train(out, *options).facts()
     assert (facts["sites"], facts["rounds_missed"]) == (["east", "north"], {})
+
+    # Its kit is lost. The list takes effect without a restart, also on the open connection.
+    revoke(kits, ["site-east"])
+    shutil.copy(kits / "authority" / "revoked.json", federation.kits / "coordinator")
+    facts = federation.train(out, *options, "--overwrite", "--wait", 4).facts()
+    assert facts["without_model"] == ["east"]
+    assert "Revoked kits are refused: site-east" in federation.parties["north"].text
+    shown = [pem_files(kit)[1:] for kit in (lost, kits / "site-east")]
+    knocks = [spare.start(*STOCK, "knock", federation.kits / "admin", *own) for own in shown]
+    assert [knock.facts() for knock in knocks] == [False, True]
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ add(app, update)
 add(app, restore)
 
 real = group("Run a real federation across machines, on NVIDIA FLARE.")
-for name in ("provision", "server", "site", "train", "local"):
+for name in ("provision", "revoke", "server", "site", "train", "update", "local", "job"):
     add(real, getattr(federation, name))
 app.add_typer(real, name="federation")
 

@@ -157,11 +157,11 @@ def update(
         except ChangedMeanwhileError:
             continue  # start from the version that is there now
         done = outcome(panel, facts, model)
-        return Outcome(done.facts, done.lines + _update_lines(facts))
+        return Outcome(done.facts, done.lines + update_lines(facts))
     raise CelltideError(f"the model in {model} keeps being changed by another process")
 
 
-def _update_lines(facts: Mapping[str, Any]) -> list[str]:
+def update_lines(facts: Mapping[str, Any]) -> list[str]:
     if facts["outcome"] == "adopted":
         lines = ["The update is adopted; `celltide restore` brings back the previous model"]
     else:

@@ -4,137 +4,146 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from celltide.core.errors import CelltideError
-from celltide.core.options import flag
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
-from celltide.federation.checkpoint import load_checkpoint
-from celltide.flare.admin import Session, attendance, run_to_end
-from celltide.flare.kits import ADMIN, COORDINATOR, identity, load_kit, provision
-from celltide.flare.options import Patience
-from celltide.flare.terms import Note, federated
-from celltide.forecasting.folder import CHECKPOINT, check_free, save_model
+from celltide.flare.admin import Admin, Attendance, training
+from celltide.flare.coordinator import CURRENT
+from celltide.flare.kits import Role, common_name, load_kit
+from celltide.flare.options import Timeouts
+from celltide.flare.provisioning import provision
+from celltide.flare.record import StoredRun
+from celltide.forecasting.folder import check_free, save_model
 from celltide.forecasting.training import fingerprint, fitted_model, stored_state
-from celltide.io.options import ReadOptions
 from celltide.settings import Settings
 
 MAX_SITES = 32
-START = 3600.0  # seconds for the sites to get ready; one that ends is noticed at once
-WORK = "unfinished"  # inside the model's folder, until the model is there
+START_WITHIN = 3600.0  # seconds for the sites to get ready; one that ends is noticed at once
+WORK = "unfinished"  # the parties' folder inside the model's, until the model is there
+FINGERPRINT = "data.txt"  # in that folder: of the data that the run began with
+
 _COMMAND = (sys.executable, "-P", "-c", "from celltide.cli import main; main()", "federation")
 
-Processes = dict[str, subprocess.Popen[bytes]]
+
+@dataclass(frozen=True)
+class Parties:
+    """The running coordinator and sites, by their kits' names, and an admin's session with them."""
+
+    processes: dict[str, subprocess.Popen[bytes]]
+    admin: Admin
 
 
 @contextmanager
-def parties(work: Path, sites: dict[str, list[str]]) -> Iterator[Processes]:
-    """Start a coordinator and `sites`, each with its own arguments. Kits go to `work/kits`.
+def parties(work: Path, sites: Mapping[str, Sequence[str]]) -> Iterator[Parties]:
+    """Start a coordinator and `sites`, each with its own arguments, in the folder `work`.
 
     They end with the block, or with this process however it ends, since their input then closes.
     """
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    shutil.rmtree(kits := work / "kits", ignore_errors=True)
-    commands = {COORDINATOR: ["server", str(kits / COORDINATOR)]}
-    commands |= {identity(s): ["site", str(kits / identity(s)), *more] for s, more in sites.items()}
-    processes: Processes = {}
+    kits = work / "kits"
+    commands = {str(Role.COORDINATOR): ["server", str(kits / Role.COORDINATOR)]}
+    for site, arguments in sites.items():
+        commands[common_name(site)] = ["site", str(kits / common_name(site)), *arguments]
+    processes: dict[str, subprocess.Popen[bytes]] = {}
+    shutil.rmtree(kits, ignore_errors=True)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, kits, ignore_errors=True)
-        provision(kits, list(sites), "127.0.0.1", port)
-        for name, arguments in commands.items():
+        provision(kits, list(sites), "127.0.0.1", _free_port())
+        for name, (command, *arguments) in commands.items():
             with (work / f"{name}.log").open("wb") as log:
-                processes[name] = process = subprocess.Popen(
-                    [*_COMMAND, *arguments, f"--state={work / name}", "--tethered"],
+                process = subprocess.Popen(
+                    [*_COMMAND, command, f"--state={work / name}", "--tethered", *arguments],
                     stdin=subprocess.PIPE,
                     stdout=log,
                     stderr=log,
                     start_new_session=True,
                 )
-            stack.enter_context(process)
+            processes[name] = stack.enter_context(process)
             stack.callback(process.kill)
-        yield processes
-
-
-def watcher(work: Path, processes: Processes) -> Callable[[], None]:
-    """A check that raises once one of `processes` has ended."""
-
-    def check() -> None:
-        for name, process in processes.items():
-            if (code := process.poll()) is not None:
-                last = (work / f"{name}.log").read_text(errors="replace").splitlines()[-1:]
-                raise CelltideError(f"{name} ended with status {code}: {''.join(last)}")
-
-    return check
-
-
-def _has_progress(work: Path) -> bool:
-    path = work / COORDINATOR / CHECKPOINT
-    return path.exists() and load_checkpoint(path).state is not None
-
-
-def _prepare(work: Path, data: str, resume: bool, overwrite: bool) -> None:
-    mark = work / "data.txt"
-    if work.exists() and not mark.exists() and any(work.iterdir()):
-        raise CelltideError(f"{work} is in the way; move it, or give another --out")
-    if work.exists() and (resume or not overwrite) and _has_progress(work):
-        if not resume:
-            raise CelltideError(
-                f"{work.parent} holds an unfinished run; use --resume, or "
-                "--overwrite to start again"
-            )
-        if mark.read_text() != data:
-            raise CelltideError(
-                f"cannot resume: {work} was written with other data; give the same, or start "
-                "again with --overwrite"
-            )
-        return
-    shutil.rmtree(work, ignore_errors=True)
-    work.mkdir(0o700, parents=True)
-    mark.write_text(data)
+        kit = load_kit(kits / Role.ADMIN, Role.ADMIN)
+        admin = Admin(kit, START_WITHIN, lambda: _check_alive(processes, work), quiet=True)
+        yield Parties(processes, stack.enter_context(closing(admin)))
 
 
 def train(
     panel: Panel,
-    files: Sequence[Path],
-    reading: ReadOptions,
+    site_arguments: Sequence[str],
     out: Path,
     settings: Settings,
-    deadline: float = Patience.deadline,
-    locations: Path | None = None,
+    deadline: float = Timeouts.deadline,
     resume: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
-) -> Note:
-    """Train on `panel`, which is `files` as read, and save what `celltide train` would save."""
-    method, names, data = federated(settings), sorted(set(panel.sites)), fingerprint(panel)
-    patience = Patience(deadline, START)
+) -> dict[str, Any]:
+    """Train on `panel`, save in `out` what `celltide train` would, and return the summary.
+
+    `site_arguments` make `celltide federation site` read the same data.
+    """
+    sites = sorted(set(panel.sites))
+    submission = training(settings, sites, Timeouts(deadline, START_WITHIN), resume=True)
     check_free(out, overwrite)
-    if len(names) > MAX_SITES:
+    if len(sites) > MAX_SITES:
         raise CelltideError(
-            f"--site-col names {len(names):,} sites, and each is a process: the limit is "
+            f"`site_col` names {len(sites):,} sites, and each is a process: the limit is "
             f"{MAX_SITES}. `celltide train` trains the same model in one process"
         )
-    given = asdict(reading) | {"locations": locations}
-    chosen = {flag(k): v for k, v in given.items() if v}
-    arguments = [word if v is True else f"{word}={v}" for word, v in chosen.items()]
-    arguments += [str(path.absolute()) for path in files]
-    arguments += ["--share-data"] * method.aggregation.shares_data  # there is one owner
-    _prepare(work := out.absolute() / WORK, data, resume, overwrite)
+    work = out.absolute() / WORK
+    _prepare(work, fingerprint(panel), resume, overwrite)
     try:
-        with parties(work, dict.fromkeys(names, arguments)) as processes:
-            kit, check = load_kit(work / "kits" / ADMIN, ADMIN), watcher(work, processes)
-            with closing(Session(kit, patience.wait, check, tell=False)) as session:
-                plan, state = run_to_end(session, settings, names, patience, True, False, progress)
-        model = fitted_model(method, state, panel, progress=progress)
-        save_model(model, out, stored_state(state))
+        with parties(work, dict.fromkeys(sites, site_arguments)) as running:
+            run = running.admin.run(submission, progress)
+        assert run.state
+        model = fitted_model(run.record.method(), run.state, panel, progress=progress)
+        save_model(model, out, stored_state(run.state))
     except BaseException:
         if not _has_progress(work):
             shutil.rmtree(work)
         raise
     shutil.rmtree(work)
-    return {**model.summary(), **attendance(plan, state), "without_model": []}
+    return {**model.summary(), **msgspec.to_builtins(Attendance.of(run)), "without_model": []}
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _check_alive(processes: Mapping[str, subprocess.Popen[bytes]], work: Path) -> None:
+    for name, process in processes.items():
+        if process.poll() is not None:
+            log = (work / f"{name}.log").read_text(errors="replace")
+            last_line = log.strip().rpartition("\n")[2]
+            raise CelltideError(f"{name} ended with status {process.returncode}: {last_line}")
+
+
+def _has_progress(work: Path) -> bool:
+    checkpoint = work / Role.COORDINATOR / CURRENT
+    return checkpoint.exists() and StoredRun.load(checkpoint).state is not None
+
+
+def _prepare(work: Path, data: str, resume: bool, overwrite: bool) -> None:
+    """Keep the unfinished run in `work` if it is to be resumed, and otherwise start it empty."""
+    mark = work / FINGERPRINT
+    if work.exists() and not mark.exists() and any(work.iterdir()):
+        raise CelltideError(f"{work} is in the way; move it, or give another `out`")
+    if resume and _has_progress(work):
+        if mark.read_text() != data:
+            raise CelltideError(
+                f"cannot resume: {work} was written with other data; give the same, or start "
+                "again with `overwrite`"
+            )
+        return
+    if not overwrite and _has_progress(work):
+        raise CelltideError(
+            f"{work.parent} holds an unfinished run; use `resume`, or `overwrite` to start again"
+        )
+    shutil.rmtree(work, ignore_errors=True)
+    work.mkdir(0o700, parents=True)
+    mark.write_text(data)

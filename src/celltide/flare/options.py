@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from celltide.core.errors import CelltideError
 from celltide.core.options import option
 
-LONGEST_WAIT = 7 * 86_400
+LONGEST_WAIT = 7 * 86_400  # seconds
 
 
 @dataclass(frozen=True)
-class Patience:
+class Timeouts:
+    """Each field is an option of `celltide federation train`, `update` and `job`."""
+
     deadline: float = option(60.0, "Seconds after which a round goes on without an upload.")
     wait: float = option(
         120.0, "Seconds to wait for all sites at the start, and for a quorum later on."
@@ -19,5 +21,5 @@ class Patience:
         for name, seconds in vars(self).items():
             if not 0 < seconds <= LONGEST_WAIT:
                 raise CelltideError(
-                    f"--{name} must be above 0 and at most {LONGEST_WAIT} seconds, not {seconds}"
+                    f"`{name}` must be above 0 and at most {LONGEST_WAIT} seconds, not {seconds}"
                 )

@@ -1,108 +1,153 @@
-"""Which of a run's sites can be asked, and one round's exchange with them."""
+"""Which of a run's sites can be asked, and one exchange of messages with them."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Protocol
 
-from celltide.flare.kits import identity
-from celltide.flare.terms import Note, shown
+from celltide.flare.log import printable
+from celltide.flare.protocol import (
+    Greeting,
+    Ready,
+    Refusal,
+    SiteReply,
+    Task,
+    Unavailable,
+    Uploaded,
+    decode_site_reply,
+    encode,
+)
 
 TICK = 0.05  # seconds between looks at who is connected
-RETRY = 1.0  # seconds before a site that was busy is greeted again
+RETRY = 1.0  # seconds before a site that was not ready is greeted again
 RETRY_REFUSED = 30.0
-LONGEST_REST = 31  # in deadlines
+LONGEST_BACKOFF = 31  # in deadlines
 
 
-class Line(Protocol):
-    """The coordinator's connections, by the names in the sites' certificates."""
+class Connections(Protocol):
+    """The coordinator's connections to the sites."""
 
-    def sessions(self) -> Mapping[str, object]:
-        """Who is logged in. A site's object changes whenever it connects anew."""
+    def connection(self, site: str) -> object | None:
+        """None unless the site is logged in. It changes whenever the site connects anew."""
 
-    def ask(self, site: str, note: Note, seconds: float) -> Future[Note]:
-        """The site's answer, which is empty if none came in time."""
+    def send(self, site: str, message: bytes, seconds: float) -> Future[bytes | None]:
+        """The site's reply, or None if none comes within `seconds`."""
 
 
 @dataclass
-class Seat:
-    """A site on one connection. It is asked for work only after it has answered a greeting."""
+class SiteStatus:
+    """A site on one connection. It is given tasks only while its last word is `Ready`."""
 
-    session: object = None
-    trouble: str | None = "it is not connected"
-    refused: bool = False
-    period: float = 0.0
-    greeting: Future[Note] | None = None
-    misses: int = 0
-    greet_after: float = 0.0
-    rest_until: float = 0.0
+    connection: object | None = None
+    last_word: Ready | Refusal | Unavailable = Unavailable("it is not connected")
+    greeting: Future[bytes | None] | None = None  # one that it has not yet answered
+    greet_at: float = 0.0
+    misses: int = 0  # tasks in a row that brought no upload
+    backoff_until: float = 0.0
 
-    def missed(self, answer: Note) -> None:
-        self.refused = "refused" in answer or "failed" in answer
-        self.greet_after = time.monotonic() + (RETRY_REFUSED if "refused" in answer else RETRY)
-        if "refused" in answer:
-            self.trouble = shown(answer["refused"])
-        elif "failed" in answer:
-            self.trouble = "it failed, and its own log says why"
-        else:
-            self.trouble = "it is busy" if "busy" in answer else "it did not answer in time"
+    def hear(self, reply: SiteReply) -> None:
+        """Take note of any reply but the upload that a task asked for."""
+        self.last_word = Unavailable("it answered late") if isinstance(reply, Uploaded) else reply
+        self.greet_at = time.monotonic() + (RETRY_REFUSED if isinstance(reply, Refusal) else RETRY)
 
 
 class Roster:
-    """`terms` go with every note, and `settings` with a greeting."""
+    """The `sites` of one run. `greeting` gives the message that makes a site ready for it."""
 
     def __init__(
-        self, line: Line, sites: Sequence[str], terms: Note, settings: Note, deadline: float
+        self,
+        connections: Connections,
+        sites: Sequence[str],
+        greeting: Callable[[], Greeting],
+        deadline: float,
     ) -> None:
-        self.line, self.terms, self.settings, self.deadline = line, terms, settings, deadline
-        self.seats = {site: Seat() for site in sites}
+        self._connections = connections
+        self._greeting = greeting
+        self._deadline = deadline
+        self._statuses = {site: SiteStatus() for site in sites}
 
-    def away(self, urgent: bool = False) -> dict[str, str]:
-        """The sites that cannot be asked now, and why. Greets them, without waiting for any.
+    @property
+    def ready(self) -> dict[str, Ready]:
+        """What each site that can be asked said when it was greeted."""
+        words = self._last_words()
+        return {site: word for site, word in words.items() if isinstance(word, Ready)}
 
-        A site that keeps missing the deadline sits out ever longer, unless it is `urgent`.
-        """
-        sessions, now = self.line.sessions(), time.monotonic()
-        for site, seat in self.seats.items():
-            if (session := sessions.get(identity(site))) is not seat.session:
-                self.seats[site] = seat = (
-                    Seat(session, "it is getting ready") if session else Seat()
-                )
-            if seat.greeting and seat.greeting.done():
-                answer, seat.greeting = seat.greeting.result(), None
-                if isinstance(period := answer.get("period"), float) and 0 < period < 1e9:
-                    seat.period, seat.trouble, seat.refused = period, None, False
-                else:
-                    seat.missed(answer)
-            due = now >= max(seat.greet_after, 0 if urgent else seat.rest_until)
-            if session and seat.trouble and due and not seat.greeting:
-                note = self.terms | {"settings": self.settings}
-                seat.greeting = self.line.ask(identity(site), note, self.deadline)
-        return {site: seat.trouble for site, seat in self.seats.items() if seat.trouble}
-
-    def exchange(self, asked: Mapping[str, bytes]) -> dict[str, bytes]:
-        """The uploads that came in time. A site whose connection closes is not waited for."""
-        answers = {
-            site: self.line.ask(identity(site), self.terms | {"request": request}, self.deadline)
-            for site, request in asked.items()
+    @property
+    def away(self) -> dict[str, str]:
+        """The sites that cannot be asked now, and why."""
+        words = self._last_words()
+        return {
+            site: printable(word.reason)
+            for site, word in words.items()
+            if not isinstance(word, Ready)
         }
-        seats, pending = dict(self.seats), dict(answers)
-        while pending:
-            wait(pending.values(), TICK)
-            self.away()  # others get ready meanwhile, and a lost connection empties its seat
-            pending = {
-                site: answer
-                for site, answer in pending.items()
-                if not answer.done() and self.seats[site] is seats[site]
-            }
+
+    @property
+    def refusing(self) -> set[str]:
+        """Those of `away` that will not join this run."""
+        return {site for site, word in self._last_words().items() if isinstance(word, Refusal)}
+
+    def keep_only(self, sites: set[str]) -> None:
+        """Greet no other site from now on."""
+        self._statuses = {site: each for site, each in self._statuses.items() if site in sites}
+
+    def refresh(self, urgent: bool = False) -> None:
+        """Note who is connected, and greet those that are away, without waiting for any.
+
+        A site that keeps missing the deadline is left out ever longer, unless it is `urgent`.
+        """
+        now = time.monotonic()
+        for site in self._statuses:
+            status = self._current_status(site)
+            if status.greeting and status.greeting.done():
+                status.hear(_reply_in(status.greeting))
+                status.greeting = None
+            if status.connection is None or status.greeting or isinstance(status.last_word, Ready):
+                continue
+            if now >= status.greet_at and (urgent or now >= status.backoff_until):
+                message = encode(self._greeting())
+                status.greeting = self._connections.send(site, message, self._deadline)
+
+    def exchange(self, tasks: Mapping[str, Task]) -> dict[str, bytes]:
+        """The uploads that came in time. A site whose connection closes is not waited for."""
+        asked = {site: self._statuses[site] for site in tasks}
+        futures = {
+            site: self._connections.send(site, encode(task), self._deadline)
+            for site, task in tasks.items()
+        }
+        waiting = list(tasks)
+        while waiting:
+            wait([futures[site] for site in waiting], TICK)
+            self.refresh()  # others get ready meanwhile
+            still_connected = [site for site in waiting if self._statuses[site] is asked[site]]
+            waiting = [site for site in still_connected if not futures[site].done()]
+
         uploads = {}
-        for site, future in answers.items():
-            seat, answer = seats[site], future.result() if future.done() else {}
-            if isinstance(upload := answer.get("upload"), bytes):
-                uploads[site], seat.misses = upload, 0
+        for site, status in asked.items():
+            reply = _reply_in(futures[site])
+            if isinstance(reply, Uploaded):
+                uploads[site] = reply.message
+                status.misses = 0
             else:
-                seat.missed(answer)
-                rest = min(2**seat.misses - 1, LONGEST_REST) * self.deadline
-                seat.misses, seat.rest_until = seat.misses + 1, time.monotonic() + rest
+                status.hear(reply)
+                backoff = min(2**status.misses - 1, LONGEST_BACKOFF) * self._deadline
+                status.backoff_until = time.monotonic() + backoff
+                status.misses += 1
         return uploads
+
+    def _current_status(self, site: str) -> SiteStatus:
+        """A new connection starts afresh, since the site may have been restarted."""
+        connection = self._connections.connection(site)
+        if connection is not self._statuses[site].connection:
+            greeted = SiteStatus(connection, Unavailable("it is getting ready"))
+            self._statuses[site] = SiteStatus() if connection is None else greeted
+        return self._statuses[site]
+
+    def _last_words(self) -> dict[str, Ready | Refusal | Unavailable]:
+        return {site: status.last_word for site, status in self._statuses.items()}
+
+
+def _reply_in(future: Future[bytes | None]) -> SiteReply:
+    reply = future.result() if future.done() else None
+    return Unavailable("it did not answer in time") if reply is None else decode_site_reply(reply)

@@ -1,0 +1,189 @@
+"""A site between messages: its data, the run that it is in, and what it agrees to."""
+
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from celltide.core.errors import CelltideError, DamagedMessageError, RefusedError
+from celltide.core.panel import Panel
+from celltide.core.threads import one_blas_thread
+from celltide.federation.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from celltide.federation.messages import Stage, unpack_request
+from celltide.federation.methods import Method
+from celltide.federation.site import Site, SiteState
+from celltide.federation.steps import site_step
+from celltide.flare.agreement import agreed_method
+from celltide.flare.exports import Exports, UnreadableError
+from celltide.flare.log import say
+from celltide.flare.models import save_site_model
+from celltide.flare.protocol import (
+    Greeting,
+    OtherVersionError,
+    Ready,
+    Refusal,
+    SiteReply,
+    SiteRequest,
+    Task,
+    Unavailable,
+    Uploaded,
+    decode,
+    encode,
+    own_version,
+)
+from celltide.flare.revocations import RevocationList
+from celltide.forecasting.folder import check_free
+from celltide.forecasting.training import fingerprint
+from celltide.models.history import History
+from celltide.settings import Settings
+
+CHECKPOINT = "checkpoint.safetensors"
+
+
+class SiteRecord(msgspec.Struct, frozen=True):
+    """What a site stores beside its state. The fields' names are stored too."""
+
+    run: str = ""  # the one that the state belongs to
+    trained_on: str = ""  # the fingerprint of its data in the last run that gave it a model
+    trained_until: datetime | None = None  # where that data ended
+
+
+class _RunData(NamedTuple):
+    """The data of one run, which stays the same while new exports arrive."""
+
+    run: str
+    panel: Panel
+    site: Site
+
+
+class SiteWorker:
+    """Answers the coordinator's messages, one at a time.
+
+    It keeps its checkpoint in the folder `state`, and writes each run's model to `out`. The
+    coordinator's list of revoked kits goes to `receive_revocations`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        exports: Exports,
+        state: Path,
+        out: Path,
+        share_data: bool = False,
+        location: tuple[float, float] | None = None,
+        receive_revocations: Callable[[RevocationList], None] = lambda _: None,
+    ) -> None:
+        check_free(out, overwrite=True, inputs=exports.sources)
+        self._name = name
+        self._exports = exports
+        self._checkpoint = state / CHECKPOINT
+        self._out = out
+        self._share_data = share_data
+        self._location = location
+        self._receive_revocations = receive_revocations
+        self._lock = threading.Lock()
+        self._data: _RunData | None = None
+        self._warm_for = ""  # the run for which training has been compiled
+        self._record = SiteRecord()
+        self._state = SiteState()
+        if self._checkpoint.exists():
+            stored = load_checkpoint(self._checkpoint)
+            self._record = msgspec.convert(stored.about, SiteRecord)
+            self._state = stored.sites.get(name, self._state)
+
+    def read_ahead(self) -> None:
+        """Read the files now, so that the operator sees at once what they hold or lack."""
+        with suppress(UnreadableError):
+            self._exports.latest()
+
+    def answer(self, message: bytes) -> bytes:
+        """The reply to one message from the coordinator."""
+        if not self._lock.acquire(blocking=False):
+            return encode(Unavailable("it is busy"))
+        try:
+            return encode(self._reply(message))
+        finally:
+            self._lock.release()
+
+    def _reply(self, message: bytes) -> SiteReply:
+        """The text of an error can hold data, so only that of a refusal leaves the site."""
+        try:
+            request = decode(message, SiteRequest)
+            with one_blas_thread():
+                return self._greet(request) if isinstance(request, Greeting) else self._do(request)
+        except OtherVersionError as error:
+            return self._refuse(f"it has celltide {own_version()}, the coordinator {error.found}")
+        except RefusedError as error:
+            return self._refuse(str(error))
+        except UnreadableError:
+            return Unavailable("it cannot read its files yet, and its own log says why")
+        except (CelltideError, DamagedMessageError, OSError) as error:
+            say(f"celltide: {error}")
+        except Exception:
+            say(traceback.format_exc())
+        return Unavailable("it failed, and its own log says why")
+
+    def _refuse(self, reason: str) -> Refusal:
+        say(f"Site {self._name} refuses the run: {reason}")
+        return Refusal(reason)
+
+    def _greet(self, greeting: Greeting) -> Ready | Unavailable:
+        self._receive_revocations(greeting.revocations)
+        method = self._agree(Settings.stored(greeting.settings), greeting.initial)
+        data = self._data_for(greeting.run)
+        coverage, trained_until = data.site.coverage, self._record.trained_until
+        if greeting.is_update and trained_until and coverage.end < trained_until:
+            self._data = None  # the rest may be on its way
+            return Unavailable("its data ends before that of its last training")
+        if self._warm_for != greeting.run and method.settings.rounds:
+            # Train once for nothing, so that compiling does not count against a round's deadline.
+            method.architecture.train(method.initial, data.site.history, np.random.default_rng(0))
+            self._warm_for = greeting.run
+            say(f"Site {self._name} is ready for a run of {method.settings.method}")
+        return Ready(coverage, has_new_data=fingerprint(data.panel) != self._record.trained_on)
+
+    def _do(self, task: Task) -> Uploaded | Unavailable:
+        request = unpack_request(task.request)
+        method = self._agree(request.settings, task.initial)
+        data = self._data_for(task.run)
+        state = self._state if task.run == self._record.run else SiteState()
+        if request.round < state.round:  # overtaken on the way; it must not undo the state
+            return Unavailable("it is at a later round")
+        upload, state = site_step(method, data.site, task.request, state)
+        record = msgspec.structs.replace(self._record, run=task.run)
+        if request.stage is Stage.DONE:
+            save_site_model(method, request, data.panel, self._out)
+            say(f"Wrote {self._out}")
+            record = SiteRecord(task.run, fingerprint(data.panel), data.site.coverage.end)
+        self._store(record, state)  # first, since the coordinator may use whatever is sent
+        return Uploaded(upload)
+
+    def _agree(self, settings: Settings, initial: str) -> Method:
+        """Asked for every task too, whose settings need not be those of the greeting."""
+        method = agreed_method(settings, initial, "it")
+        if method.aggregation.shares_data and not self._share_data:
+            raise RefusedError(
+                f"`method={settings.method}` uploads traffic profiles, and it was not started "
+                "with `share_data`"
+            )
+        return method
+
+    def _data_for(self, run: str) -> _RunData:
+        if self._data is None or self._data.run != run:
+            self._data = None  # frees the old data before the new is read
+            panel = self._exports.latest()
+            site = Site.of(self._name, History.of(panel), self._location, tuple(panel.names))
+            self._data = _RunData(run, panel, site)
+        return self._data
+
+    def _store(self, record: SiteRecord, state: SiteState) -> None:
+        if record != self._record or state is not self._state:
+            about = msgspec.to_builtins(record)
+            save_checkpoint(self._checkpoint, Checkpoint(about, None, {self._name: state}, {}))
+            self._record, self._state = record, state
