@@ -133,10 +133,10 @@ def test_growth_that_only_the_cover_sees_ends_the_sleep():
         assert len(advice_for(loads, cells, check_every=0, capacity=500).sleep) == windows
 
 
-def test_each_sleeping_cell_stays_awake_one_night_in_ten_and_not_all_at_once():
+def test_each_sleeping_cell_stays_awake_on_its_own_night_and_not_all_at_once():
     slept = AT_NIGHT & (DAY_OF >= 7)
     panel = panel_of({f"cell-{n:02}": np.where(slept, 0, days(seed=n)) for n in range(30)})
-    advice = advice_for(panel, horizon="10d")
+    advice = advice_for(panel, horizon="10d", check_every=10)
     awake = advice.plan.checking[:, 3::24]
     assert (awake.sum(axis=1) == 1).all() and awake.sum(axis=0).max() <= 7
     assert (advice.figures.check_hours, advice.figures.sleep_hours) == (30 * 5, 30 * 45)

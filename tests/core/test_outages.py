@@ -59,8 +59,9 @@ def test_the_zeros_of_counted_quiet_and_standardised_cells_are_their_own():
 
 
 def test_an_office_that_is_empty_every_weekend_is_not_off_after_the_first():
-    off = off_periods(panel_of(np.where(DAY % 7 >= 5, 0, traffic())))
-    assert not off[0, DAY >= 7].any()
+    panel = panel_of(np.where(DAY % 7 >= 5, 0, traffic()))
+    assert not off_periods(panel)[0, DAY >= 7].any()
+    assert np.array_equal(off_periods(panel, cautious=True)[0], DAY % 7 >= 5)
 
 
 def test_availability_counts_whatever_the_load_and_a_counter_can_be_named():

@@ -73,9 +73,9 @@ def _zeros_of_off_cells(panel: Panel, zeros: Flags, cutoff: int) -> Flags:
     if not zeros.any():
         return zeros
     # A sleeping cell taken for an idle one sleeps ever longer, while the opposite mistake costs
-    # little. So no load is too low for a zero after it to count as off.
+    # little.
     bare = replace(panel, unavailable=None, events=Events())
-    off = zeros & np.any([off_periods(bare, name, idle_share=0) for name in panel.names], axis=0)
+    off = zeros & np.any([off_periods(bare, name, cautious=True) for name in panel.names], axis=0)
 
     # Data that begin with a cell asleep have zeros ahead of all evidence. Later days explain them.
     per_day = periods_a_day(panel.grid)

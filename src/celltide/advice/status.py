@@ -31,7 +31,8 @@ class Status:
         down: It is off, and that is not its usual or its logged sleep.
         trusted: It has a day's worth of recent values, and is not down.
         age: For how many days that time of day has not been observed, up to `RECENT_DAYS`.
-        absent: It will be off whatever the advice says: down, locked, or in an `off` event.
+        absent: It may be off whatever the advice says: it is down, is usually off at that time,
+            or has an `off` event.
         may_cover: It can be relied on to be awake, and has no event.
         may_sleep: No rule other than its load and its cover's keeps it awake.
         check: It stays awake so that its demand is seen again.
@@ -62,9 +63,7 @@ def status_at(network: Network, cutoff: int, allowed: Flags, rules: Rules) -> St
 
     age = _days_unobserved(network.observed[:, recent], per_day)[:, np.arange(horizon) % per_day]
     often_off = age >= OFTEN_OFF_DAYS
-    # A cell that only follows the advice is seen on its check nights.
-    locked = age >= min(rules.check_every + OFTEN_OFF_DAYS, RECENT_DAYS)
-    absent = down[:, None] | locked | _planned_off(panel, cutoff, horizon)
+    absent = down[:, None] | often_off | _planned_off(panel, cutoff, horizon)
     eventful = _eventful(panel, cutoff, horizon)
     on_now = trusted & (off_for == 0)
     return Status(
@@ -73,9 +72,9 @@ def status_at(network: Network, cutoff: int, allowed: Flags, rules: Rules) -> St
         trusted=trusted,
         age=age,
         absent=absent,
-        may_cover=on_now[:, None] & ~often_off & ~absent & ~eventful,
+        may_cover=on_now[:, None] & ~absent & ~eventful,
         may_sleep=(trusted & ~network.covers.layer)[:, None] & allowed & ~eventful,
-        check=_check_nights(panel, ahead, rules.check_every, often_off),
+        check=_check_nights(panel, ahead, rules.check_every, age),
     )
 
 
@@ -165,17 +164,18 @@ def _eventful(panel: Panel, cutoff: int, horizon: int) -> Flags:
     return events.flags(*where) | changes.flags(*where)
 
 
-def _check_nights(panel: Panel, positions: Ints, every: int, often_off: Flags) -> Flags:
-    """Where `often_off` falls on a cell's own night in `every`, which runs from noon to noon.
+def _check_nights(panel: Panel, positions: Ints, every: int, age: Ints) -> Flags:
+    """Each cell's own night in `every`, from noon to noon, without the times seen lately.
 
     The night follows from the cell's name and the date, so one run need not remember another.
     """
-    check = np.zeros(often_off.shape, bool)
+    check = np.zeros(age.shape, bool)
     if not every:
         return check
-    cells = np.flatnonzero(often_off.any(axis=1))
+    due = age >= min(every // 2, RECENT_DAYS)
+    cells = np.flatnonzero(due.any(axis=1))
     names = panel.ids.gather(cells).cast(pl.String)
     turn = np.array([crc32(name.encode()) for name in names], np.int64)
     night = (_clock(panel.grid, positions) - np.timedelta64(12, "h")).astype("datetime64[D]")
-    check[cells] = often_off[cells] & ((turn[:, None] + night.astype(np.int64)) % every == 0)
+    check[cells] = due[cells] & ((turn[:, None] + night.astype(np.int64)) % every == 0)
     return check

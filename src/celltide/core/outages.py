@@ -21,16 +21,14 @@ LOW_DEVIATIONS = 1.5  # how far under its usual value a low load lies, in logs
 BLOCK = 1 << 21  # values looked at in one go
 
 
-def off_periods(
-    panel: Panel, counter: str | None = None, *, idle_share: float = IDLE_SHARE
-) -> Flags:
+def off_periods(panel: Panel, counter: str | None = None, *, cautious: bool = False) -> Flags:
     """`off[cell, position]`: where each cell of `panel` was off.
 
     Args:
         panel: The traffic, with any availability and events.
         counter: The counter whose zeros and blanks are judged. By default the first.
-        idle_share: A zero is taken for idleness at a time of day at which a cell's load can fall
-            under this share of its mean. Lower it if a missed outage costs more than a false one.
+        cautious: Also count the zeros of a cell that is often nearly idle, or that is empty on the
+            same days of every week. Set it where a missed outage costs more than a false one.
 
     Example:
         demand = np.where(off_periods(panel), np.nan, panel.values)
@@ -41,13 +39,13 @@ def off_periods(
     block = max(BLOCK // panel.periods, 1)
     for first in range(0, len(values), block):
         rows = slice(first, first + block)
-        cells, positions = _inferred(values[rows], per_day, idle_share)
+        cells, positions = _inferred(values[rows], per_day, cautious)
         off[first + cells, positions] = True
     known = panel.known_off()
     return off if known is None else off | known
 
 
-def _inferred(values: Floats, per_day: int, idle_share: float) -> tuple[Ints, Ints]:
+def _inferred(values: Floats, per_day: int, cautious: bool) -> tuple[Ints, Ints]:
     """The cells and positions of the zeros and blanks that idleness does not explain."""
     periods = values.shape[1]
     cells, positions = np.divmod(np.flatnonzero(~(np.abs(values) > 0)), periods)
@@ -66,10 +64,12 @@ def _inferred(values: Floats, per_day: int, idle_share: float) -> tuple[Ints, In
     if len(rows):
         with_zeros, place = np.unique(cells[rows], return_inverse=True)
         by_day = _by_day(values[with_zeros], per_day)
-        low = _low_load(daily[rows])
-        busy = (low > _idle_load(by_day, idle_share)[place]) | _began_without_zeros(daily[rows])
-        far_from_zero = low > IDLE_STEPS * _counter_step(by_day)[place]
-        off[rows] |= zeros[rows] & busy & far_from_zero & ~_closed_every_week(daily[rows])
+        low = _low_load(daily[rows], 0 if cautious else LOW_DEVIATIONS)
+        unexplained = zeros[rows] & (low > IDLE_STEPS * _counter_step(by_day)[place])
+        if not cautious:
+            unexplained &= (low > _idle_load(by_day)[place]) | _began_without_zeros(daily[rows])
+            unexplained &= ~_closed_every_week(daily[rows])
+        off[rows] |= unexplained
 
     rows, days = np.nonzero(off & (positions < periods))
     return cells[rows], positions[rows, days]
@@ -82,15 +82,15 @@ def _total_before(daily: np.ndarray) -> Floats:
     return total
 
 
-def _low_load(daily: Floats) -> Floats:
-    """A low load for each day, judged by the positive loads of the days before it."""
+def _low_load(daily: Floats, deviations: float) -> Floats:
+    """For each day, the load so many `deviations` under the positive ones of earlier days."""
     carried = daily > 0
     logs = np.log(np.where(carried, daily, 1), dtype=np.float64)
     count = np.maximum(_total_before(carried), 1)
     mean = _total_before(logs) / count
     # The added 1 keeps the spread wide until a few days have been seen.
     variance = (_total_before(logs**2) + 1) / count - mean**2
-    return np.exp(mean - LOW_DEVIATIONS * np.sqrt(variance))
+    return np.exp(mean - deviations * np.sqrt(variance))
 
 
 def _began_without_zeros(daily: Floats) -> Flags:
@@ -105,14 +105,14 @@ def _by_day(values: Floats, per_day: int) -> Floats:
     return padded.reshape(len(values), -1, per_day)
 
 
-def _idle_load(by_day: Floats, idle_share: float) -> Floats:
+def _idle_load(by_day: Floats) -> Floats:
     """For each cell and day, the load from which a fall to zero needs no explanation."""
     carried = by_day > 0
     count = np.maximum(_total_before(carried.sum(axis=2)), 1)
     mean = _total_before(by_day.sum(axis=2, where=carried)) / count
-    nearly_idle = carried & (by_day < idle_share * mean[..., None])
+    nearly_idle = carried & (by_day < IDLE_SHARE * mean[..., None])
     often_idle = _total_before(nearly_idle.sum(axis=2)) > OFTEN_IDLE * count
-    return np.where(often_idle, BUSY_SHARE, idle_share) * mean
+    return np.where(often_idle, BUSY_SHARE, IDLE_SHARE) * mean
 
 
 def _counter_step(by_day: Floats) -> Floats:
