@@ -46,11 +46,11 @@ class Fact:
     """One number for each row of a view, with NaN where it does not apply.
 
     Each text that is given shows the fact in one place, with the number in place of `{}`. The
-    unit "time" is a position on the view's grid, and "cell" another row of the view.
+    units "time" and "month" take a position on the view's grid, and "cell" another of its rows.
     """
 
     values: Floats
-    unit: Unit | Literal["time", "cell"] = "amount"
+    unit: Unit | Literal["time", "month", "cell"] = "amount"
     colour: Colour = "rival"
     sentence: str | None = None  # under the cell's name
     warning: str | None = None  # likewise, but set off

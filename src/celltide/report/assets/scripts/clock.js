@@ -30,6 +30,12 @@ class Clock {
     return `${weekday} ${day} ${month} ${this.period < DAY ? hour : year}`;
   }
 
+  /** "Jan 2026". A period belongs to the month of its middle. */
+  monthName(position) {
+    const { month, year } = dateParts(this.timeAt(position + 0.5));
+    return `${month} ${year}`;
+  }
+
   /** "Mon 26 Jan 01:00–06:00". */
   spanName(start, end) {
     const isUnderADay = (end - start) * this.period < DAY;

@@ -26,6 +26,7 @@ class Fact {
     const formats = {
       ...UNITS,
       time: (position) => this.view.clock.name(position),
+      month: (position) => this.view.clock.monthName(position),
       cell: (other) => shortNames[other],
     };
     return template.replace("{}", () => formats[this.unit](this.of(cell)));
