@@ -1,7 +1,10 @@
 """`celltide forecast` and `celltide backtest`."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +20,8 @@ from celltide.io.sql.address import shown
 from celltide.settings import Faults, Settings
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from celltide.core.progress import Progress
     from celltide.forecasting.forecaster import Forecaster
 
@@ -97,19 +102,40 @@ def forecast(
     table: TableName = None,
 ) -> Outcome:
     """Forecast every cell from the end of the data."""
+    from celltide.core.progress import silent
+    from celltide.data.parts import CellParts
+    from celltide.forecasting.in_parts import joined_summary, panels_of
     from celltide.forecasting.request import forecast_request
     from celltide.forecasting.tables import forecast_tables
+    from celltide.io.summary import summarise
     from celltide.io.writing import check_output, write_table
 
     check_output(out, [*files, *given.paths(), *totals.paths()], table)
     with progress_bars() as progress:
         forecaster = forecaster_for(model, settings, faults, given, progress)
-        panel = forecaster.read(files, sites=totals.by_site, **reading.given())
-        request = forecast_request(panel, horizon=horizon, level=level, **asdict(totals))
-        training = {} if model else dict(forecaster.fit(panel).summary)
-        tables = forecast_tables(forecaster.model, panel, request, progress)
-        write_table(tables, out, table, panel)
-    return outcome(panel, training, out, horizon=request.horizon)
+        remembered = forecaster.model.reading if model else {}
+        read = partial(forecaster.read, sites=totals.by_site, **reading.given())
+        ask = partial(forecast_request, horizon=horizon, level=level, **asdict(totals))
+
+        # Data that does not fit in memory comes in parts, and a sample of it trains the model.
+        parts = None if totals.group_by else CellParts.of(files, remembered | reading.given())
+        panels = panels_of(parts, read, progress) if parts else iter([read(files)])
+        first = next(panels)
+        periods = ask(first).horizon  # which refuses a mistake before any training
+        training = {}
+        if not model:
+            training = dict(forecaster.fit(read(parts.sample()) if parts else first).summary)
+        summaries = []
+
+        def tables() -> Iterator["pl.DataFrame"]:
+            for panel in chain([first], panels):
+                summaries.append(summarise(panel))
+                bar = silent if parts else progress
+                yield from forecast_tables(forecaster.model, panel, ask(panel), bar)
+
+        write_table(tables(), out, table, first)
+    data = joined_summary(summaries, parts) if parts else summaries[0]
+    return outcome(data, training, out, horizon=periods)
 
 
 def backtest(

@@ -18,6 +18,7 @@ from celltide.settings import Faults, Settings
 if TYPE_CHECKING:
     from celltide.core.panel import Panel
     from celltide.forecasting.forecaster import Forecaster
+    from celltide.io.summary import Summary
 
 UPDATE_ATTEMPTS = 3  # if other processes keep changing the model's folder
 
@@ -66,11 +67,13 @@ def training_lines(facts: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def outcome(panel: "Panel", training: Mapping[str, Any], out: Path | str, **more: Any) -> Outcome:
+def outcome(
+    read: "Panel | Summary", training: Mapping[str, Any], out: Path | str, **more: Any
+) -> Outcome:
     """What was read, how training went if there was any, and where the result is."""
-    from celltide.io.summary import describe, summarise
+    from celltide.io.summary import Summary, describe, summarise
 
-    data = summarise(panel)
+    data = read if isinstance(read, Summary) else summarise(read)
     lines = [
         *describe(data),
         *(training_lines(training) if training else []),

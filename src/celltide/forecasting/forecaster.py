@@ -1,7 +1,8 @@
 """The public class. It loads the federation's code only when it trains."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, Self
 
@@ -12,8 +13,10 @@ from celltide.core.calendar import check_country
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
+from celltide.data.parts import CellParts
 from celltide.data.reading import read, read_as
 from celltide.forecasting.folder import Origin, load_model, restore_previous, save_model
+from celltide.forecasting.in_parts import panels_of
 from celltide.forecasting.keywords import checked_keywords
 from celltide.forecasting.model import Model, TrainingSummary
 from celltide.forecasting.model_file import CALENDAR_YEARS, StoredState
@@ -234,12 +237,26 @@ class Forecaster:
         if data is None and self._last_panel is None:
             raise CelltideError("a saved model holds no traffic: pass recent data to predict")
         by_site = group_by not in (None, "all") and cells is None
-        panel = self.read(self._last_panel if data is None else data, sites=by_site, **reading)
-        request = forecast_request(
-            panel, horizon=horizon, level=level, mean=mean, group_by=group_by, cells=cells, per=per
-        )
-        tables = forecast_tables(model, panel, request, self.progress)
-        return _joined(tables, self._last_frame if data is None else data)
+        read_like_own = partial(self.read, sites=by_site, **reading)
+        parts = None if group_by else CellParts.of(data, {**model.reading, **reading})
+        panels: Iterable[Panel]
+        if parts:
+            panels = panels_of(parts, read_like_own, self.progress)
+        else:
+            panels = [read_like_own(self._last_panel if data is None else data)]
+        tables: list[pl.DataFrame] = []
+        for panel in panels:
+            request = forecast_request(
+                panel,
+                horizon=horizon,
+                level=level,
+                mean=mean,
+                group_by=group_by,
+                cells=cells,
+                per=per,
+            )
+            tables += forecast_tables(model, panel, request, silent if parts else self.progress)
+        return like(pl.concat(tables), self._last_frame if data is None else data)
 
     @checked_keywords
     def cross_validation(
@@ -285,7 +302,7 @@ class Forecaster:
         )
         self.fit(panel.until(request.first_cutoff))
         self._remember(panel, data)
-        return _joined(forecast_tables(self.model, panel, request, self.progress), data)
+        return like(pl.concat(forecast_tables(self.model, panel, request, self.progress)), data)
 
     @checked_keywords
     def update(self, data: Any, *, rounds: int | None = None, **reading: Any) -> UpdateSummary:
@@ -381,10 +398,6 @@ class Forecaster:
     def _remember(self, panel: Panel, data: Any) -> None:
         self._last_panel = panel
         self._last_frame = data if is_pandas(data) else None
-
-
-def _joined(tables: Iterator[pl.DataFrame], data: Any) -> Any:
-    return like(pl.concat(tables), data)
 
 
 def _with_settings(model: Model, settings: Settings) -> Model:
