@@ -1,6 +1,7 @@
-"""Plans from real pilots on generated traffic, through Python and the command line."""
+"""Plans from real trials on generated traffic, through Python and the command line."""
 
 import json
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -9,11 +10,12 @@ from typer.testing import CliRunner
 
 from celltide import CelltideError, Forecaster, evaluate, plan_uplink
 from celltide.cli import app
+from celltide.core.counters import Counter
 from celltide.data.generator import generate
 from celltide.models.windowed import Windowed
 from celltide.planning.picture import draw_plan
-from celltide.planning.planner import Plan
-from celltide.planning.search import Choice, Pilot, Point
+from celltide.planning.plan import UplinkPlan
+from celltide.planning.search import Choice, Outcome, Point, Trial
 from celltide.planning.simulation import Simulation
 from celltide.radio import Scenario
 from celltide.settings import Settings
@@ -56,18 +58,18 @@ def celltide(*words):
 
 
 @pytest.mark.parametrize("method", ["fedmic", "fedmic-clusters", "fedavg"])
-def test_a_pilot_is_a_training_run_scored_as_a_backtest(method):
+def test_a_trial_is_a_training_run_scored_as_a_backtest(method):
     choice = Choice(3, 2.0)
     *_, last = Simulation.of(linear(method=method, clusters=2), PANEL, 96).run(choice, 7)
     forecaster = linear(method=method, clusters=2, rounds=7, **choice._asdict())
     backtest = evaluate(PANEL, forecaster, horizon=96)
-    training = [record for record in forecaster.ledger if record["stage"] == "train"]
+    training = [entry for entry in backtest.model.ledger if entry["stage"] == "train"]
     assert last.error == pytest.approx(backtest.accuracy["mase"]["celltide"], rel=1e-5)
-    assert last.latency_s == pytest.approx(sum(record["latency_s"] for record in training))
-    assert last.uplink_bytes == sum(record["uplink_bytes"] for record in training)
+    assert last.latency_s == pytest.approx(sum(entry["latency_s"] for entry in training))
+    assert last.uplink_bytes == sum(entry["uplink_bytes"] for entry in training)
 
 
-def test_pilots_never_train_on_what_judges_them():
+def test_trials_never_train_on_what_judges_them():
     changed = PANEL.with_values(PANEL.values.copy())
     changed.values[:, CUTOFF:] *= 3
     regressors = Linear(), Linear()
@@ -81,7 +83,7 @@ def test_pilots_never_train_on_what_judges_them():
 
 def test_following_the_plan_reaches_the_target(tmp_path):
     plan = plan_uplink(PANEL, linear(), horizon=96)
-    assert 0 < plan.best.seconds <= 1.05 * plan.pilots[0].seconds
+    assert 0 < plan.best.seconds <= 1.05 * plan.trials[0].seconds
     backtest = evaluate(
         PANEL, Forecaster(plan.settings, architecture=Windowed(Linear())), horizon=96
     )
@@ -96,6 +98,13 @@ def test_gaps_and_late_cells_are_no_obstacle():
     values[3] = 7
     plan = plan_uplink(PANEL.with_values(values), linear(), horizon=6)
     assert plan.best.error <= plan.target < plan.start_error
+
+
+def test_several_counters_are_all_trained_on():
+    both = replace(PANEL, counters=(*PANEL.counters, Counter("users", PANEL.values**0.5)))
+    plan = plan_uplink(both, linear(rounds=3), horizon=6)
+    assert plan.start_error == plan_uplink(PANEL, linear(rounds=1), horizon=6).start_error
+    assert plan.best.error < plan.start_error
 
 
 def test_the_command_plans_the_default_model(export, tmp_path):
@@ -126,8 +135,8 @@ def test_the_command_plans_the_default_model(export, tmp_path):
     ],
 )
 def test_the_options_repeat_what_the_user_chose(given, options):
-    pilot = Pilot(Choice(7, 0.5), (Point(0, 2.0), Point(9, 1.0)), 1.0, 9)
-    plan = Plan(Settings.of(**given), (pilot,), 1.0, 9, 1, datetime(2026, 1, 1))
+    trial = Trial(Choice(7, 0.5), (Point(0, 2.0), Point(9, 1.0)), 1.0, 9, Outcome.REACHED)
+    plan = UplinkPlan(Settings.of(**given), (trial,), 1.0, 9, 1, datetime(2026, 1, 1))
     assert plan.options == f"{options} --participants 7 --rate 0.5 --rounds 9".split()
     assert plan.settings == Settings.of(**given, participants=7, rate=0.5, rounds=9)
 
@@ -137,7 +146,7 @@ def test_the_options_repeat_what_the_user_chose(given, options):
     [
         (["--target", "nan"], "--target must be"),
         (["--target", "-1"], "--target must be"),
-        (["--overhead", "-1"], "--overhead must be"),
+        (["--overhead", "-1"], "overhead must be"),
         (["--max-rounds", "0"], "--max-rounds must be"),
         (["--rounds", "0"], "nothing to plan"),
         (["--method", "local"], "nothing to plan"),

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from celltide.planning.search import (
-    MOST_PILOTS,
+    MOST_TRIALS,
     Choice,
     Point,
     Search,
     default_target,
-    levels,
+    dependable_errors,
     quickest,
 )
 
@@ -43,7 +43,7 @@ def world(seconds_a_bit):
 
 def explored(run, target, **keywords):
     search = Search(run, target, 1.0, ROUNDS[-1], 64, **keywords)
-    return search.explore(search.pilot(START, run(START)))
+    return search.explore(search.follow(START, run(START)))
 
 
 @given(st.floats(-3, 1.5), st.floats(1.1, 1.3))
@@ -54,11 +54,11 @@ def test_it_lands_near_the_best_of_a_grid(cost, target):
         return next((p.rounds + p.latency_s for p in run(choice) if p.error <= target), math.inf)
 
     grid = product((1, 2, 4, 8, 16, 32, 64), 0.25 * 4.0 ** np.arange(-3, 4))
-    pilots = explored(run, target)
-    best = quickest(pilots)
+    trials = explored(run, target)
+    best = quickest(trials)
     assert best.seconds == pytest.approx(seconds(best.choice))
     assert best.seconds <= 1.3 * min(seconds(Choice(*dials)) for dials in grid)
-    assert len({pilot.choice for pilot in pilots}) == len(pilots) <= MOST_PILOTS
+    assert len({trial.choice for trial in trials}) == len(trials) <= MOST_TRIALS
 
 
 def test_a_slow_radio_gets_smaller_uploads_than_a_fast_one():
@@ -67,17 +67,17 @@ def test_a_slow_radio_gets_smaller_uploads_than_a_fast_one():
     assert slow.rate < START.rate < fast.rate
 
 
-def test_pilots_stop_early():
-    pilots = explored(world(1), 1.2)
-    assert any(pilot.slower for pilot in pilots)
-    assert max(pilot.points[-1].rounds for pilot in pilots) < ROUNDS[-1] / 3
+def test_trials_stop_early():
+    trials = explored(world(1), 1.2)
+    assert any(trial.outcome == "slower" for trial in trials)
+    assert max(trial.points[-1].rounds for trial in trials) < ROUNDS[-1] / 3
 
 
 def test_a_target_below_the_floor_is_out_of_reach():
-    pilots = explored(world(1), 0.8)
-    assert quickest(pilots) is None
-    assert [pilot.choice for pilot in pilots] == [START, Choice(32, 4.0)]
-    assert 2 * pilots[0].points[-1].rounds < pilots[1].points[-1].rounds == ROUNDS[-1]
+    trials = explored(world(1), 0.8)
+    assert quickest(trials) is None
+    assert [trial.choice for trial in trials] == [START, Choice(32, 4.0)]
+    assert 2 * trials[0].points[-1].rounds < trials[1].points[-1].rounds == ROUNDS[-1]
 
 
 def test_a_target_that_only_larger_uploads_reach_is_found():
@@ -87,17 +87,21 @@ def test_a_target_that_only_larger_uploads_reach_is_found():
 
 
 def test_a_codec_without_a_rate_keeps_it():
-    assert {pilot.choice.rate for pilot in explored(world(1), 1.2, rated=False)} == {START.rate}
+    assert {trial.choice.rate for trial in explored(world(1), 1.2, codec_has_rate=False)} == {
+        START.rate
+    }
 
 
 def test_one_lucky_round_does_not_reach_the_target():
     points = curve([2, 1.5, 0.9, 1.4, 1.4, 1.3, 1.3])
-    assert Search(None, 1.0, 1.0, 6, 8).pilot(START, iter(points)).rounds is None
+    assert Search(None, 1.0, 1.0, 6, 8).follow(START, iter(points)).rounds is None
 
 
-def test_levels_by_hand():
+def test_dependable_errors_by_hand():
     # The fit pools 1 and 3 at 2, which leaves residuals of 0, 1, 1 and 0.
-    assert levels(curve([9, 4, 1, 3, 0])) == pytest.approx([9, *np.array([4, 2, 2, 0]) + 0.5**0.5])
+    assert dependable_errors(curve([9, 4, 1, 3, 0])) == pytest.approx(
+        [9, *np.array([4, 2, 2, 0]) + 0.5**0.5]
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """`celltide uplink plan`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -50,7 +49,7 @@ def plan(
         check_place(out, files)
     with progress_bars() as progress:
         forecaster = Forecaster(settings, faults=faults, progress=progress, **given.keywords())
-        panel = read(files, **asdict(reading))
+        panel = read(files, **reading.given())
         found = plan_uplink(
             panel,
             forecaster,
@@ -60,7 +59,8 @@ def plan(
             horizon=horizon,
         )
     data = summarise(panel)
-    facts, lines = data.to_dict() | found.summary(), [*describe(data), *found.lines()]
+    facts = data.to_dict() | found.summary()
+    lines = [*describe(data), *found.lines()]
     if not out:
         return Outcome(facts, lines)
     draw_plan(found, out)

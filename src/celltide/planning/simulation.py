@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +27,12 @@ from celltide.planning.search import Choice, Point
 from celltide.radio import Scenario
 from celltide.settings import Faults
 
-HELD_OUT_SHARE, HELD_OUT_DAYS, HELD_OUT_PERIODS = 0.25, 7, 28
-SCORED_CELLS = 48
-SCORED_VALUES, FEWEST_WINDOWS, MOST_WINDOWS = 144, 4, 24  # for each cell
-SPACING = 1.2  # of the rounds after which a run is scored
+_HELD_OUT_DAYS, _FEWEST_HELD_OUT = 7, 28  # a week is held out, or this many periods if more,
+_MOST_HELD_OUT = 0.25  # but no more than this share of the data
+_SCORED_CELLS = 48
+_SCORED_VALUES = 144  # of each cell,
+_FEWEST_WINDOWS, _MOST_WINDOWS = 4, 24  # in this many forecasts
+_SPACING = 1.2  # of the rounds after which a trial is scored
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +46,15 @@ class HeldOut:
 
     @classmethod
     def of(cls, panel: Panel, horizon: int) -> "HeldOut":
-        week = max(HELD_OUT_DAYS * DAY // panel.grid.period, HELD_OUT_PERIODS)
-        held = max(min(int(HELD_OUT_SHARE * panel.periods), week), horizon)
+        week = max(_HELD_OUT_DAYS * DAY // panel.grid.period, _FEWEST_HELD_OUT)
+        held = max(min(int(_MOST_HELD_OUT * panel.periods), week), horizon)
         if 2 * held > panel.periods:
             raise CelltideError(
                 f"planning for a horizon of {horizon} periods needs at least {2 * horizon}, "
-                f"and the data has {panel.periods}; give more data or a shorter --horizon"
+                f"and the data has {panel.periods}; give more data or a shorter `horizon`"
             )
-        windows = np.arange(np.clip(SCORED_VALUES // horizon, FEWEST_WINDOWS, MOST_WINDOWS))
-        offsets = ((held - horizon + 1) * scattered(windows)).astype(int)
+        windows = np.clip(_SCORED_VALUES // horizon, _FEWEST_WINDOWS, _MOST_WINDOWS)
+        offsets = ((held - horizon + 1) * scattered(np.arange(windows))).astype(int)
         ends = panel.periods - held + np.unique(offsets)
         scale = daily_change(panel, int(ends[0]))
         truth = panel.values[:, ends[:, None] + np.arange(horizon)]
@@ -61,7 +64,7 @@ class HeldOut:
                 f"nothing to judge a plan on: no cell has both values in the last {held} periods "
                 "and a change from day to day before them"
             )
-        cells = cells[np.unique(np.linspace(0, len(cells) - 1, SCORED_CELLS).astype(int))]
+        cells = cells[np.unique(np.linspace(0, len(cells) - 1, _SCORED_CELLS).astype(int))]
         return cls(panel.take(cells), ends, horizon, scale[cells])
 
     @property
@@ -70,15 +73,18 @@ class HeldOut:
 
     def error(self, model: Model) -> float:
         """MASE, as a backtest gives it."""
-        forecast = model.forecast(self.panel, self.ends, self.horizon, np.array([0.5]))[2]
+        _, _, medians = model.forecast(self.panel, self.ends, self.horizon, np.array([0.5]))
         truth = self.panel.values[:, self.ends[:, None] + np.arange(self.horizon)]
-        errors = mean_of(np.abs(forecast.reshape(truth.shape) - truth), (1, 2))
+        errors = mean_of(np.abs(medians.reshape(truth.shape) - truth), (1, 2))
         return float(np.mean(errors / self.scale))
 
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """What all runs share: the sites, and the `model` as it stands once they are clustered."""
+    """What all trials share: the sites, and the `state` and `model` once those are clustered.
+
+    All counters are trained on, and the first is scored.
+    """
 
     sites: dict[str, Site]
     method: Method
@@ -91,47 +97,40 @@ class Simulation:
 
     @classmethod
     def of(cls, forecaster: Forecaster, panel: Panel, horizon: int) -> "Simulation":
-        method, held_out = forecaster.method, HeldOut.of(panel, horizon)
+        method = forecaster.method
+        held_out = HeldOut.of(panel.only(panel.names[0]), horizon)
         check_country(method.settings.country)
         sites = local_sites(method, panel.until(held_out.cutoff), forecaster.locations)
-        state = LocalRunner(method, sites).begin()
-        if state.stage is Stage.PILOT:
-            states = LocalRunner(method, sites).run(state)
-            state = next(state for state in states if state.stage is Stage.TRAIN)
+        runner = LocalRunner(method, sites)
+        state = runner.begin()
+        if state.stage is not Stage.TRAIN:
+            state = next(after for after in runner.run(state) if after.stage is Stage.TRAIN)
         model = fitted_model(method, state, held_out.panel.until(held_out.cutoff))
         start = Point(0, held_out.error(model))
-        return cls(
-            sites,
-            method,
-            state,
-            model,
-            held_out,
-            forecaster.radio or Scenario(),
-            forecaster.faults,
-            start,
-        )
+        radio = forecaster.radio or Scenario()
+        return cls(sites, method, state, model, held_out, radio, forecaster.faults, start)
 
     def run(self, choice: Choice, rounds: int) -> Iterator[Point]:
         """Train, and yield the start, then rounds ever further apart, up to `rounds`."""
-        settings = replace(self.method.settings, rounds=rounds, **choice._asdict())
-        method = replace(self.method, settings=settings)
-        runner, due = LocalRunner(method, self.sites, self.faults, self.radio), 1
+        method = self._method_with(rounds=rounds, **choice._asdict())
+        runner = LocalRunner(method, self.sites, self.faults, self.radio)
         yield self.start
+        next_scored = 1
         for state in runner.run(replace(self.state, rounds=rounds, ledger=())):
-            if state.trained >= min(due, rounds):
+            if state.trained >= min(next_scored, rounds):
                 yield self._point(method, state)
-                due = round(state.trained * SPACING + 0.5)
+                next_scored = round(state.trained * _SPACING + 0.5)
             if state.trained == rounds:
                 return
 
-    def twin(self) -> "Simulation":
-        """The same simulation under another seed."""
-        method = self.method
-        settings = replace(method.settings, seed=method.settings.seed ^ 2**31)
-        return replace(self, method=replace(method, settings=settings))
+    def with_other_seed(self) -> "Simulation":
+        return replace(self, method=self._method_with(seed=self.method.settings.seed ^ 2**31))
+
+    def _method_with(self, **settings: Any) -> Method:
+        return replace(self.method, settings=self.method.settings.changed(**settings))
 
     def _point(self, method: Method, state: State) -> Point:
         model = replace(self.model, members=final_weights(method, state))
-        latency = sum(entry.latency_s or 0 for entry in state.ledger)
-        size = sum(entry.uplink_bytes for entry in state.ledger)
-        return Point(state.trained, self.held_out.error(model), latency, size)
+        latency_s = sum(entry.latency_s or 0 for entry in state.ledger)
+        uplink_bytes = sum(entry.uplink_bytes for entry in state.ledger)
+        return Point(state.trained, self.held_out.error(model), latency_s, uplink_bytes)

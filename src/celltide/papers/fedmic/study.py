@@ -160,7 +160,7 @@ def _read_result(path: Path) -> Result | None:
         found = stored.read_stored(path, FORMAT)
     except (FileNotFoundError, stored.DamagedFileError):
         return None
-    return Result(**found.arrays, **found.facts)
+    return Result(found.arrays["forecast"], found.arrays["curve"], **found.facts)
 
 
 def _write_result(path: Path, result: Result) -> None:
