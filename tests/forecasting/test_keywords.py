@@ -36,6 +36,15 @@ def test_predict_refuses_what_it_cannot_honour(fitted, data, keywords, message):
         fitted.predict(data, **keywords)
 
 
+def test_arguments_of_the_wrong_kind_are_named(fitted):
+    with pytest.raises(CelltideError, match="`horizon=24`"):
+        fitted.predict(24)
+    with pytest.raises(CelltideError, match="one column"):
+        fitted.predict(group_by=["site", "region"])
+    with pytest.raises(CelltideError, match=r"Forecaster\.load"):
+        evaluate(PANEL, "model")
+
+
 def test_every_call_refuses_an_unknown_keyword(fitted):
     for call in (fitted.fit, fitted.update, fitted.cross_validation, fitted.read, evaluate):
         with pytest.raises(CelltideError, match="colour"):

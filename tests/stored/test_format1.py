@@ -3,6 +3,7 @@
 Release 0.1.0 wrote the files in `format1/`, from generated traffic. Never write them again.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -47,3 +48,18 @@ def test_a_model_can_be_updated(name, tmp_path):
     folder, traffic, _ = stored(name, tmp_path)
     later = traffic.with_columns(pl.col("ds").dt.offset_by("7d"))
     assert Forecaster.load(folder).update(later, rounds=1)["outcome"] in ("adopted", "rejected")
+
+
+def test_a_folder_becomes_format_2_and_its_old_version_can_be_restored(tmp_path):
+    folder, traffic, _ = stored("two_cells", tmp_path)
+    old, before = Forecaster.load(folder), (folder / "model.json").read_bytes()
+    old.save(folder, overwrite=True)
+    facts = json.loads((folder / "model.json").read_text())
+    assert facts["format"] == 2
+    assert facts["state"]["ledger"] == json.loads(before)["state"]["ledger"]
+    migrated = Forecaster.load(folder)
+    assert (migrated.summary, migrated.clusters) == (old.summary, old.clusters)
+    assert migrated.update(traffic)["outcome"] == "unchanged"
+    assert migrated.state.sites == old.state.sites
+    Forecaster.restore(folder)
+    assert (folder / "model.json").read_bytes() == before

@@ -117,6 +117,8 @@ def evaluate(
         result = celltide.evaluate("traffic.csv", windows=7, level=80)
         print(result.accuracy["mase"]["celltide"])
     """
+    if not isinstance(forecaster, Forecaster | None):
+        raise CelltideError("evaluate takes a Forecaster; open a saved one with Forecaster.load")
     forecaster = copy.copy(forecaster) if forecaster else Forecaster()
     if compare and not (forecaster.method.topology.federated and forecaster.settings.rounds):
         raise CelltideError("`compare` needs a federated `method` and at least one of `rounds`")

@@ -234,6 +234,8 @@ class Forecaster:
             forecaster.predict(horizon="7d", level=80, group_by="all", per="1d")
         """
         model = self.model
+        if isinstance(data, int):
+            raise CelltideError(f"predict takes data first; did you mean `horizon={data}`?")
         if data is None and self._last_panel is None:
             raise CelltideError("a saved model holds no traffic: pass recent data to predict")
         by_site = group_by not in (None, "all") and cells is None

@@ -38,6 +38,8 @@ def groups_for(panel: Panel, group_by: str | None, cells: Any) -> Groups | None:
         if cells is not None:
             raise CelltideError("`cells` serves only to group cells here; name a `group_by` column")
         return None
+    if not isinstance(group_by, str):
+        raise CelltideError(f"`group_by` takes the name of one column, not {group_by!r}")
     if group_by == NETWORK:
         return Groups.named(pl.repeat(NETWORK, len(panel.ids), dtype=pl.String, eager=True))
     if cells is not None:

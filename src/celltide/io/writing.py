@@ -65,6 +65,8 @@ def check_place(path: Path, inputs: Iterable[Place] = ()) -> None:
 
 def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Place] = ()) -> None:
     """`check_place` for each of the files `names` in `folder`."""
+    if str(folder) == STDOUT:
+        raise CelltideError("this writes a folder, which cannot go to standard output")
     inputs = list(inputs)
     for name in names:
         check_place(folder / name, inputs)
