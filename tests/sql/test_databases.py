@@ -5,7 +5,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
@@ -94,6 +94,18 @@ def test_a_forecast_goes_from_database_to_database(url, tmp_path):
     assert set(stored["counter"]) == {"y"} and stored["issued"].n_unique() == 1
 
 
+def test_advice_goes_into_tables_that_share_a_prefix(url, tmp_path):
+    (tmp_path / "cells.csv").write_text("unique_id,covered_by,capacity\n007,=1+1,\n=1+1,,900\n")
+    words = ["advise", url, "--query", QUERY, "--rounds", 0, "--cells", tmp_path / "cells.csv"]
+    for _ in range(2):
+        assert run(*words, "--timezone", "Asia/Dhaka", "--out", url, "--table", "a").exit_code == 0
+    [window] = rows(url, "a_schedule").to_dicts()
+    assert (window["unique_id"], window["cover"]) == ("007", "=1+1")
+    assert str(window["start"]) == "2026-01-08 19:00:00+00:00"  # 01:00 in Dhaka
+    assert list(json.loads(window["wake_above"])) == ["y"]
+    assert len(rows(url, "a_thresholds")) == 3
+
+
 def result(panel, value):
     return pl.DataFrame({"unique_id": panel.ids, "celltide": float(value)})
 
@@ -107,6 +119,8 @@ def test_a_rerun_replaces_its_own_rows_and_no_others(url):
         write_tables({"result": result(panel, value)}, url, panel)
     write_tables({"result": result(north, 9).head(1)}, url, north)  # cell 2 now has no row
     assert sorted(rows(url)["celltide"]) == [1, 1, 2, 2, 3, 3, 9]
+    write_tables({"result": result(north, 7)}, url, north, keep=timedelta(hours=17))
+    assert sorted(rows(url)["celltide"]) == [1, 1, 2, 2, 7, 7]
 
 
 def test_overlapping_reruns_leave_one_set_of_rows(url):

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -16,27 +15,28 @@ from celltide.advice.backtest import Record, Result, results_table
 from celltide.advice.cells import Cells
 from celltide.advice.limits import Limits
 from celltide.advice.rules import Rules
-from celltide.advice.schedule import Schedule, as_json, total_kwh
+from celltide.advice.schedule import Schedule, as_json, as_table, total_kwh
 from celltide.advice.situation import Situation
 from celltide.advice.sleep import SleepPlan
 from celltide.core.arrays import Flags, Ints
-from celltide.core.files import replacing_files, write_bytes
 from celltide.core.grid import HOUR
 from celltide.core.panel import Panel
 from celltide.forecasting.evaluation import Evaluation
 from celltide.forecasting.forecasts import Forecasts
 from celltide.forecasting.model import Model
-from celltide.io import writing
 from celltide.io.formats.frames import like
+from celltide.io.results import check_results, write_results
+from celltide.io.sql.address import is_database
+from celltide.io.writing import Place
 
 TABLES = ("down", "sleep", "quiet_hours", "congestion", "busy_hour", "backtest", "thresholds")
 SCHEDULE, REPORT = "schedule.json", "report.html"
 FILES = (SCHEDULE, *(f"{name}.csv" for name in TABLES))
 
 
-def check_folder(folder: Path, inputs: Iterable[str | Path] = ()) -> None:
+def check_folder(folder: Place, inputs: Iterable[Place] = (), table: str | None = None) -> None:
     """Refuse a folder in which advice cannot be written, or would replace one of `inputs`."""
-    writing.check_folder(folder, (*FILES, REPORT), inputs)
+    check_results(TABLES, (SCHEDULE, REPORT), folder, table, inputs)
 
 
 def joined_counters(tables: dict[str, pl.DataFrame]) -> pl.DataFrame:
@@ -223,21 +223,24 @@ class Advice:
         power = [] if self.schedule.kwh is None else ["kwh"]
         return like(windows.select("unique_id", "start", "end", *power), self.source)
 
-    def write(self, folder: str | Path, page: str | None = None) -> None:
+    def write(self, folder: Place, page: str | None = None, table: str | None = None) -> None:
         """Write `schedule.json` and each table as CSV in `folder`, all in one step.
 
         Args:
-            folder: It is made if need be. Other files in it stay.
+            folder: It is made if need be, and other files in it stay. Or a SQL URL, which gets
+                the tables and the schedule's windows, and no page.
             page: The text of `report.html`, to be written in the same step.
+            table: With a SQL URL, how the tables' names begin.
         """
-        check_folder(Path(folder))
+        check_folder(folder, table=table)
         in_polars = replace(self, source=None)
-        with replacing_files(Path(folder)) as scratch:
-            write_bytes(scratch / SCHEDULE, as_json(self.schedule))
-            for name in TABLES:
-                writing.write_table(getattr(in_polars, name), scratch / f"{name}.csv")
-            if page is not None:
-                write_bytes(scratch / REPORT, page.encode(errors="replace"))
+        tables = {name: getattr(in_polars, name) for name in TABLES}
+        if is_database(folder):
+            tables["schedule"] = as_table(self.schedule)
+        files = {SCHEDULE: as_json(self.schedule)}
+        if page is not None:
+            files[REPORT] = page.encode(errors="replace")
+        write_results(tables, files, folder, table, self.panel)
 
     # Its figures and sentences.
 

@@ -145,5 +145,17 @@ def _wake_loads(
     return np.array(levels)
 
 
+def as_table(schedule: Schedule) -> pl.DataFrame:
+    """The windows for a database, each with the expiry, and with `wake_above` as JSON text."""
+    time = pl.Datetime(time_zone="UTC")
+    columns = {"unique_id": pl.String(), "cover": pl.String(), "start": time, "end": time}
+    columns |= {"wake_above": pl.String(), "expires_at": time}
+    rows = []
+    for each in schedule.windows:
+        wake_above = msgspec.json.encode(each.wake_above).decode()
+        rows.append((each.cell, each.cover, each.start, each.end, wake_above, schedule.expires_at))
+    return pl.DataFrame(rows, columns, orient="row")
+
+
 def as_json(schedule: Schedule) -> bytes:
     return msgspec.json.format(msgspec.json.encode(schedule)) + b"\n"

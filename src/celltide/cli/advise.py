@@ -8,16 +8,17 @@ from typing import Annotated
 import typer
 
 from celltide.advice.rules import Rules
-from celltide.cli.common import Files, Outcome, progress_bars
+from celltide.cli.common import Files, Outcome, OutFolder, TablePrefix, progress_bars
 from celltide.cli.forecasting import Horizon, SavedModel, forecaster_for, title_of
 from celltide.cli.training import TrainingFiles, outcome
 from celltide.io.options import ReadOptions, names_in
+from celltide.io.sql.address import is_database
 from celltide.settings import Faults, Settings
 
 
 def advise(
     files: Files,
-    out: Annotated[Path, typer.Option(help="The folder for the schedule, tables and report.")],
+    out: OutFolder,
     rules: Rules,
     reading: ReadOptions,
     settings: Settings,
@@ -54,6 +55,7 @@ def advise(
         str | None,
         typer.Option(help="Periods or span between them.  [default: the horizon in whole days]"),
     ] = None,
+    table: TablePrefix = None,
 ) -> Outcome:
     """Say which cells can sleep and which will congest, and how such advice has fared."""
     from celltide.advice import adviser
@@ -63,7 +65,7 @@ def advise(
 
     inputs = [*files, *given.paths(), *([cells] if cells else [])]
     events = split_names(names_in(reading.events), os.path.exists)
-    check_folder(out, [*inputs, *events])
+    check_folder(out, [*inputs, *events], table)
     with progress_bars() as progress:
         advice = adviser.advise(
             files,
@@ -78,13 +80,15 @@ def advise(
             **asdict(rules),
             **reading.given(),
         )
-        page = render(advice, title_of(files))
-    advice.write(out, page)
+        page = None if is_database(out) else render(advice, title_of(files))
+    advice.write(out, page, table)
 
     training = {} if model else dict(advice.model.summary())
-    done = outcome(advice.panel, training, out, **advice.summary, report=str(out / REPORT))
+    report = None if page is None else str(out / REPORT)
+    done = outcome(advice.panel, training, out, **advice.summary, report=report)
     warnings = advice.warnings
-    about_the_data = done.lines[:-1]
-    wrote = f"Wrote {out / REPORT}, and beside it {', '.join(FILES)}"
+    *about_the_data, wrote = done.lines
+    if report:
+        wrote = f"Wrote {report}, and beside it {', '.join(FILES)}"
     lines = [*warnings, *about_the_data, *advice.lines()[len(warnings) :], wrote]
     return Outcome(done.facts, lines)

@@ -32,6 +32,14 @@ Files = Annotated[
     ),
 ]
 TableName = Annotated[str | None, typer.Option(help="The table to write, if --out is a SQL URL.")]
+OutFolder = Annotated[
+    Any,
+    typer.Option(metavar="PATH", parser=place, help="The folder for the results, or a SQL URL."),
+]
+TablePrefix = Annotated[
+    str | None,
+    typer.Option(help="How the tables' names begin, if --out is a SQL URL.  [default: celltide]"),
+]
 
 MISTAKE = 2  # the exit status after an error that the user can mend
 

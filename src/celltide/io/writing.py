@@ -109,8 +109,13 @@ def _write_csv(pieces: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
 
 def _write_json_lines(pieces: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
     for piece in pieces:
-        times = piece.select(pl.col(pl.Datetime, pl.Datetime(time_zone="*")))
-        piece.with_columns(_times_as_text(column, "T") for column in times).write_ndjson(stream)
+        for_json(piece).write_ndjson(stream)
+
+
+def for_json(table: pl.DataFrame) -> pl.DataFrame:
+    """`table` with its times as ISO 8601 text."""
+    times = table.select(pl.col(pl.Datetime, pl.Datetime(time_zone="*")))
+    return table.with_columns(_times_as_text(column, "T") for column in times)
 
 
 def _write_parquet(pieces: Iterator[pl.DataFrame], stream: BinaryIO) -> None:

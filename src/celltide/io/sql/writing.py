@@ -7,7 +7,7 @@ A run replaces the rows that have its cells, its counters and its `data_end`, an
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -62,7 +62,10 @@ def check_tables(database: str | os.PathLike[str], names: Iterable[str | None]) 
 
 
 def write_tables(
-    tables: Mapping[str, Pieces], database: str | os.PathLike[str], panel: Panel
+    tables: Mapping[str, Pieces],
+    database: str | os.PathLike[str],
+    panel: Panel,
+    keep: timedelta | None = None,
 ) -> None:
     """Write results in one transaction: all of them, or nothing.
 
@@ -70,6 +73,7 @@ def write_tables(
         tables: Each table's name, and its rows as a Polars frame or in pieces.
         database: A URL, such as sqlite:///out.db or postgresql://user@host/name.
         panel: The data that the results follow from, which says whose rows they replace.
+        keep: Also delete such rows whose `data_end` is more than this before the panel's.
 
     Example:
         panel = celltide.read("sqlite:///kpi.db", query="SELECT * FROM kpi")
@@ -80,22 +84,26 @@ def write_tables(
     with transaction(address, writing=True) as cursor:
         if address.dialect == "postgresql":  # two overlapping reruns would not see each other
             cursor.execute("SELECT 1 FROM pg_advisory_xact_lock(hashtext('celltide'))")
-        stamps = pl.DataFrame({"data_end": panel.grid.times([panel.periods])})
-        stamps = _storable(stamps.with_columns(issued=datetime.now(UTC)), address)
+        data_end = pl.DataFrame({"data_end": panel.grid.times([panel.periods])})
+        stamps = _storable(data_end.with_columns(issued=datetime.now(UTC)), address)
+        oldest = None
+        if keep is not None:
+            oldest = _storable(data_end.select(pl.all() - keep), address).item()
         for name, pieces in tables.items():
-            writer = _Writer(cursor, address, TableName.of(name, address), panel, stamps)
+            writer = _Writer(cursor, address, TableName.of(name, address), panel, stamps, oldest)
             writer.replace_rows([pieces] if isinstance(pieces, pl.DataFrame) else pieces)
 
 
 @dataclass(frozen=True, eq=False)
 class _Writer:
-    """`stamps` is one row of `data_end` and `issued`."""
+    """`stamps` is one row of `data_end` and `issued`. Own rows before `oldest` are deleted."""
 
     cursor: Any
     address: Address
     table: TableName
     panel: Panel
     stamps: pl.DataFrame
+    oldest: datetime | str | None
 
     def replace_rows(self, pieces: Iterable[pl.DataFrame]) -> None:
         # A cell that now has no rows, such as one that may no longer sleep, loses its old ones.
@@ -140,8 +148,9 @@ class _Writer:
 
     def _delete_earlier(self, cells: pl.Series, counters: list[str]) -> None:
         data_end, issued = self.stamps.row(0)
+        too_old = "FALSE" if self.oldest is None else f"data_end < {literal(self.oldest)}"
         conditions = [
-            f"data_end = {literal(data_end)}",
+            f"(data_end = {literal(data_end)} OR {too_old})",
             f"issued <> {literal(issued)}",
             f"(counter IS NULL OR counter IN ({', '.join(map(literal, counters))}))",
         ]
