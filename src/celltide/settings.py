@@ -11,6 +11,9 @@ from celltide.core.options import checked, option
 FEDERATED_METHODS = ("fedmic", "fedmic-clusters", "fedavg", "fedatt", "fedprox", "fedda")
 METHODS = (*FEDERATED_METHODS, "local", "svr", "pooled", "last-value", "seasonal-naive")
 MAX_CLUSTERS = 64
+SKETCH = "sketch"  # the one codec whose uploads can be added up without being read
+SMALLEST_GROUP, LARGEST_GROUP = 3, 1024
+LARGEST_EPSILON = 1000
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,22 @@ class RunSettings:
         None, "'paper' is FedMIC as printed. Other options override it.", choices=(None, "paper")
     )
     rounds: int = option(
-        20, "Federated rounds. 0 forecasts from the shipped prior alone.", within=(0, 10_000)
+        12, "Federated rounds. 0 forecasts from the shipped prior alone.", within=(0, 10_000)
     )
-    participants: int = option(32, "Sites that train in each round.", within=(1, 10_000))
+    participants: float = option(
+        32, "Sites that train in each round. Below 1, their share of all.", within=(1e-4, 10_000)
+    )
     quorum: float = option(
         0.3, "The share of asked sites that must answer for a round to count.", within=(0, 1)
     )
     seed: int = option(0, "Seed of all randomness.", within=(0, 2**32 - 1))
+    curves: bool = option(True, "tide: sum the network's curves, which every cell then reads.")
+
+    def participants_among(self, sites: int) -> int:
+        """How many of so many `sites` train in a round (FedMIC's Algorithm 1, line 6)."""
+        if self.participants < 1:
+            return max(int(self.participants * sites + 1e-9), 1)
+        return min(int(self.participants), sites)
 
 
 @dataclass(frozen=True)
@@ -56,14 +68,16 @@ class ModelSettings:
 class CompressionSettings:
     """How weights become bytes."""
 
-    codec: str = option("deadzone", "deadzone, lowrank, rounding, qsgd, topk, autoencoder or none.")
-    rate: float = option(
-        0.25, "An upload's budget, in bits for each parameter.", within=(0.001, 16)
+    codec: str = option(
+        SKETCH,
+        "sketch, which can be hidden in sums; or deadzone, lowrank, rounding, qsgd, topk, "
+        "autoencoder or none.",
     )
+    rate: float = option(0.5, "An upload's budget, in bits for each parameter.", within=(0.001, 16))
     broadcast_rate: float = option(
         3.0, "The broadcast's budget, in bits for each parameter.", within=(0.001, 16)
     )
-    feedback: bool = option(True, "Add what the codec left out to a site's next upload.")
+    feedback: bool = option(True, "Add what a codec but sketch left out to a site's next upload.")
 
 
 @dataclass(frozen=True)
@@ -94,8 +108,27 @@ class AggregationSettings:
     longest_update: float = option(
         1.0, "The bound on an update, in medians of its round.", within=(1, 100)
     )
+    weighted: bool = option(False, "Weight each update by the size of its site's data.")
     beta: float = option(1.0, "The coordinator's step size.", within=(1e-6, 100))
     momentum: float = option(0.7, "The coordinator's momentum.", within=(0, 0.99))
+
+
+@dataclass(frozen=True)
+class PrivacySettings:
+    """What the coordinator may learn."""
+
+    secure: bool | None = option(
+        None,
+        "Hide single uploads under masks. A real federation does by default. One process gets the "
+        "same sums without masks, and uses them only if asked.",
+    )
+    smallest_group: int = option(
+        SMALLEST_GROUP, "The fewest sites in a sum.", within=(2, LARGEST_GROUP)
+    )
+    epsilon: float | None = option(
+        None, "Differential privacy: this run's budget.", within=(0.01, LARGEST_EPSILON)
+    )
+    clip: float = option(1.0, "With epsilon: the longest update.", within=(1e-6, 1000))
 
 
 @dataclass(frozen=True)
@@ -119,10 +152,12 @@ _LSTM: dict[str, Any] = {
     "momentum": 0.0,
     "feedback": True,
     "broadcast_rate": 3.5,
+    "curves": False,
 }
 _PAPER: dict[str, Any] = {
     "architecture": "dual-lstm",
     **_LSTM,
+    "participants": 0.1,
     "clusters": 4,
     "laplacian": "plain",
     "pilot": "model",
@@ -130,11 +165,25 @@ _PAPER: dict[str, Any] = {
     "hold_out": False,
     "codec": "none",
 }
+_SINGLE_UPLOADS: dict[str, Any] = {"rounds": 20, "rate": 0.25}  # of tide, with any other codec
+_SKETCHED_LSTM: dict[str, Any] = {"rate": 1.0}
+
+# The settings that need the coordinator to read each site's upload.
+_NEED_SINGLE_UPLOADS = {
+    "secure": False,
+    "method": "fedda",
+    "pilot": "model",
+    "bounded": False,
+    "weighted": True,
+}
+# Those on which the defaults of others depend, each before those that it decides.
+_DECISIVE = ("preset", "architecture", "prior", "epsilon", *_NEED_SINGLE_UPLOADS, "codec")
 
 
 @dataclass(frozen=True, init=False)
 class Settings(
     CalendarSettings,
+    PrivacySettings,
     AggregationSettings,
     ClusterSettings,
     CompressionSettings,
@@ -154,6 +203,20 @@ class Settings(
             raise CelltideError(f"there is no setting {min(unknown)!r}")
         for name, value in (_defaults_for(given) | given).items():
             object.__setattr__(self, name, _checked(name, value))
+        self._check_privacy()
+
+    def _check_privacy(self) -> None:
+        """Refuse settings that contradict each other, so that none is ignored."""
+        if (self.secure or self.epsilon) and not self.summed:
+            asked = "`epsilon`" if self.epsilon else "`secure`"
+            obstacle = f"codec={self.codec}" if self.federated else f"method={self.method}"
+            raise CelltideError(f"{asked} needs sums of updates, which `{obstacle}` does not make")
+        for name, value in _NEED_SINGLE_UPLOADS.items():
+            if self.summed and getattr(self, name) == value:
+                setting = f"no_{name}" if value is False else f"{name}={value}"
+                raise CelltideError(f"`{setting}` needs single updates, which sums hide")
+        if self.epsilon and self.curves:
+            raise CelltideError("`epsilon` sends no `curves`, since its noise would drown them")
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":
@@ -170,6 +233,11 @@ class Settings(
         """Whether sites train one model together."""
         return self.method in FEDERATED_METHODS
 
+    @property
+    def summed(self) -> bool:
+        """Whether the coordinator uses only sums of updates and of scores."""
+        return self.federated and self.codec == SKETCH
+
     def as_dict(self) -> dict[str, Any]:
         """Every setting, ready for JSON."""
         return {name: getattr(self, name) for name in _FIELDS} | {"holidays": list(self.holidays)}
@@ -178,7 +246,7 @@ class Settings(
         """The few keywords that give these settings: those that differ from their defaults."""
         values = self.as_dict() | {"holidays": self.holidays}
         chosen: dict[str, Any] = {}
-        for name in ("preset", "architecture", *values):  # the first ones decide others' defaults
+        for name in (*_DECISIVE, *values):
             if values[name] != _defaults_for(chosen)[name]:
                 chosen[name] = values[name]
         return chosen
@@ -190,6 +258,8 @@ class Settings(
     def in_format_1(self) -> "Settings":
         """What the same keywords meant when format 1 was written."""
         keywords = self.keywords()
+        if self.secure or self.epsilon:  # it had neither
+            return self
         return Settings(**_as_in_format_1(keywords) | keywords)
 
 
@@ -202,12 +272,30 @@ RANGES = {n: f.metadata["within"] for n, f in _FIELDS.items() if f.metadata.get(
 def _defaults_for(given: Mapping[str, Any]) -> dict[str, Any]:
     preset = _PAPER if given.get("preset") == "paper" else {}
     architecture = given.get("architecture", preset.get("architecture"))
-    return _DEFAULTS | (_LSTM if architecture == "dual-lstm" else {}) | preset
+    lstm = architecture == "dual-lstm"
+    defaults = _DEFAULTS | (_LSTM if lstm else {}) | preset
+    values = defaults | dict(given)
+
+    single = any(values[name] == value for name, value in _NEED_SINGLE_UPLOADS.items())
+    if values["secure"] or values["epsilon"]:
+        defaults["codec"] = SKETCH
+    elif not lstm and not preset and (single or values["method"] not in FEDERATED_METHODS):
+        defaults["codec"] = "deadzone"
+    if given.get("codec", defaults["codec"]) == SKETCH:
+        defaults |= _SKETCHED_LSTM if lstm else {}
+    elif not lstm and not preset:
+        defaults |= _SINGLE_UPLOADS
+    if values["epsilon"] or not values["prior"]:
+        defaults["curves"] = False
+    return defaults
 
 
 def _as_in_format_1(values: Mapping[str, Any]) -> dict[str, Any]:
     """What the settings that format 1 lacks amounted to."""
-    return {"weekend": "Sat,Sun" if values.get("country") else None}
+    then = {"weekend": "Sat,Sun" if values.get("country") else None, "curves": False}
+    if values.get("preset") == "paper":
+        return then | {"participants": 10}
+    return then if values.get("architecture") == "dual-lstm" else then | {"codec": "deadzone"}
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -217,7 +305,12 @@ def _checked(name: str, value: Any) -> Any:
         return _iso_dates(value)
     if value is _DEFAULTS[name]:
         return value
-    return checked(_FIELDS[name], value)
+    value = checked(_FIELDS[name], value)
+    if name == "participants" and value >= 1:
+        if value % 1:
+            raise CelltideError(f"`participants` must be a whole number or below 1, not {value!r}")
+        return int(value)
+    return value
 
 
 def _cluster_count(value: Any) -> str | int:

@@ -1,4 +1,4 @@
-"""The two steps, driven by hand with real bytes."""
+"""The two steps, driven by hand with real bytes. Sums have their own files."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -26,7 +26,11 @@ PANEL = generate(10, 14)
 
 
 def federation(**options):
-    method = method_of(Settings.of(**{"method": "fedavg", "rounds": 3} | options))
+    method = method_of(
+        Settings.of(
+            **{"method": "fedavg", "rounds": 3, "codec": "deadzone", "curves": False} | options
+        )
+    )
     runner = LocalRunner(method, local_sites(method, PANEL))
     return method, runner, runner.begin()
 
@@ -69,8 +73,10 @@ def test_a_site_answers_alike_whatever_span_the_other_sites_cover():
         )
 
 
-def test_the_default_codec_saves_bytes_both_ways():
-    default, plain = (Forecaster(**o).fit(PANEL).summary for o in ({}, {"codec": "none"}))
+def test_deadzone_saves_bytes_both_ways():
+    default, plain = (
+        Forecaster(codec=codec, curves=False).fit(PANEL).summary for codec in ("deadzone", "none")
+    )
     assert plain["uplink_bytes"] > 20 * 10 * 4 * plain["trained_parameters"]
     assert plain["uplink_bytes"] > 100 * default["uplink_bytes"]
     assert plain["downlink_bytes"] > 8 * default["downlink_bytes"]
@@ -78,7 +84,7 @@ def test_the_default_codec_saves_bytes_both_ways():
 
 def test_the_ledger_has_attention_distortion_and_airtime():
     scenario = Scenario(rates_bps=((1e6,) * 10,) * 10)
-    record = Forecaster(rounds=1, radio=scenario).fit(PANEL).ledger[1]
+    record = Forecaster(rounds=1, codec="deadzone", radio=scenario).fit(PANEL).ledger[1]
     assert sum(record["attention"].values()) == pytest.approx(1, abs=1e-4)
     assert record["distortion"]["per_device"] > record["distortion"]["total"] > 0
     assert record["airtime_s"] == pytest.approx(8 * record["uplink_bytes"] / 1e6)
@@ -187,7 +193,7 @@ def test_a_site_refuses_another_period():
 
 @pytest.mark.parametrize("faults", [Faults(drop=0.3), Faults(delay=10, deadline=12)])
 def test_lost_and_late_uploads_are_left_out(faults):
-    summary = Forecaster(rounds=8, faults=faults).fit(PANEL).summary
+    summary = Forecaster(rounds=8, curves=False, faults=faults).fit(PANEL).summary
     assert summary["rounds"] == 8
     assert 15 < summary["missing_uploads"] < 45  # 30% of the 100 uploads, and e ** -1.2 of them
 

@@ -18,7 +18,8 @@ def agreement(forecaster, kinds):
 
 
 def test_new_sites_join_without_a_pilot_for_everyone_and_old_ones_leave():
-    forecaster = Forecaster(rounds=1, participants=4, prior=False).fit(EARLY.take(np.arange(84)))
+    forecaster = Forecaster(rounds=1, participants=4, prior=False, codec="deadzone")
+    forecaster.fit(EARLY.take(np.arange(84)))
     facts = forecaster.update(PANEL.until(24 * 36).take(np.arange(3, 90)))
     names = PANEL.ids.to_list()
     assert (facts["joined"], facts["left"], facts["clusters_redrawn"]) == (

@@ -56,6 +56,10 @@ def training_lines(facts: Mapping[str, Any]) -> list[str]:
         f"{facts['method']}: {counted(facts['rounds'], 'round')}, "
         f"{facts['uplink_bytes']:,} bytes up and {facts['downlink_bytes']:,} down"
     ]
+    if facts["secure"]:
+        lines.append("Single updates were hidden in sums")
+    if facts["epsilon"]:
+        lines.append(f"Differential privacy: epsilon {facts['epsilon']:g} over all runs so far")
     if "airtime_s" in facts:
         lines.append(
             f"Radio: {facts['airtime_s']:.3g} s of airtime, {facts['latency_s']:.3g} s of waiting"

@@ -32,7 +32,7 @@ def checked(declared: Field[Any], value: Any) -> Any:
 
     within, choices = declared.metadata.get("within"), declared.metadata.get("choices")
     kind: Any = declared.type
-    wanted = _KINDS.get(kind, "text")
+    wanted = _KINDS.get(bool if kind == bool | None else kind, "text")
     if choices:
         kind = Literal[tuple(choices)]
         wanted = "one of " + ", ".join(choice for choice in choices if choice)

@@ -15,17 +15,19 @@ class Updates:
     """Each site's change to the weights, one row for each site, in site order."""
 
     changes: Vector
-    clusters: Ints
-    tensors: list[slice]
+    clusters: Ints  # each row's, or -1
+    tensors: list[slice]  # the part of a row that each tensor takes
     bounded: bool
-    to_anchor: Vector | None = None  # from the global weights to FedDA's warm-up model
+    to_anchor: Vector | None = None  # from the shared weights to FedDA's warm-up model
+    sizes: Floats | None = None  # how much each row weighs, if not all the same
 
     def take(self, rows: Flags) -> "Updates":
-        return replace(self, changes=self.changes[rows], clusters=self.clusters[rows])
+        sizes = None if self.sizes is None else self.sizes[rows]
+        return replace(self, changes=self.changes[rows], clusters=self.clusters[rows], sizes=sizes)
 
 
 class Aggregate(NamedTuple):
-    """The change to the global weights and, for the ledger, each site's share in it."""
+    """The change to the shared weights and, for the ledger, each site's share in it."""
 
     change: Vector
     shares: Floats | None = None
@@ -45,29 +47,38 @@ def bound(changes: Vector, longest: float = 1) -> Vector:
     return changes * factors.astype(np.float32)[:, None]
 
 
-def attention(updates: Updates, sizes: Floats | None = None) -> Floats:
-    """Eq. 5-6: for each tensor, the softmax over sites of their distance from the global model.
+def distances(changes: Vector, tensors: list[slice]) -> Floats:
+    """Eq. 5: for each row and tensor, how far the site's weights are from the shared ones."""
+    squares = np.square(changes, dtype=np.float64)
+    return np.sqrt(np.add.reduceat(squares, [tensor.start for tensor in tensors], axis=1))
 
-    When bounded, no distance counts for more than the median, and `sizes` multiply the weights.
+
+def attention(updates: Updates) -> Floats:
+    """Eq. 6: for each tensor, the softmax of the distances over the sites, times their sizes.
+
+    When bounded, no distance counts for more than the median.
     """
-    squares = np.square(updates.changes, dtype=np.float64)
-    distances = np.sqrt(np.add.reduceat(squares, [t.start for t in updates.tensors], axis=1))
+    found = distances(updates.changes, updates.tensors)
     if updates.bounded:
-        distances = np.minimum(distances, _lower_median(distances))
-    weights = np.exp(distances - distances.max(axis=0))
-    if updates.bounded and sizes is not None:
-        weights *= sizes[:, None]
+        found = np.minimum(found, _lower_median(found))
+    weights = np.exp(found - found.max(axis=0))
+    if updates.sizes is not None:
+        weights *= updates.sizes[:, None]
     return weights / weights.sum(axis=0)
 
 
 def fedavg(updates: Updates) -> Aggregate:
-    count = len(updates.changes)
-    return Aggregate(updates.changes.mean(axis=0), np.full(count, 1 / count))
+    """The mean. With sizes it is Eq. 2 of the paper on compression-aided federated learning."""
+    if updates.sizes is None:
+        count = len(updates.changes)
+        return Aggregate(updates.changes.mean(axis=0), np.full(count, 1 / count))
+    shares = updates.sizes / updates.sizes.sum()
+    return Aggregate(shares.astype(np.float32) @ updates.changes, shares)
 
 
-def fedatt(updates: Updates, sizes: Floats | None = None) -> Aggregate:
+def fedatt(updates: Updates) -> Aggregate:
     """Eq. 7 without its β, which the coordinator applies. Shares are means over tensors."""
-    weights = attention(updates, sizes)
+    weights = attention(updates)
     parts = [
         np.einsum("k,kn->n", weights[:, i].astype(np.float32), updates.changes[:, tensor])
         for i, tensor in enumerate(updates.tensors)
@@ -75,18 +86,20 @@ def fedatt(updates: Updates, sizes: Floats | None = None) -> Aggregate:
     return Aggregate(np.concatenate(parts), weights.mean(axis=1))
 
 
-def hierarchical(
-    updates: Updates, combine: Callable[[Updates, Floats | None], Aggregate] = fedatt
-) -> Aggregate:
+def hierarchical(updates: Updates, combine: Aggregator = fedatt) -> Aggregate:
     """Algorithm 1, lines 11-13: combine inside each cluster that took part, then across them.
 
     When bounded, a cluster weighs as much as its sites, so that none gains by standing alone.
     """
-    names, members, sizes = np.unique(updates.clusters, return_inverse=True, return_counts=True)
-    shares, changes = np.zeros(len(members)), []
-    for cluster in range(len(names)):
-        inside = members == cluster
-        change, shares[inside] = combine(updates.take(inside), None)
+    labels, cluster_of_row = np.unique(updates.clusters, return_inverse=True)
+    shares = np.zeros(len(cluster_of_row))
+    changes = []
+    for cluster in range(len(labels)):
+        inside = cluster_of_row == cluster
+        change, shares[inside] = combine(updates.take(inside))
         changes.append(change)
-    across = combine(replace(updates, changes=np.stack(changes)), sizes.astype(float))
-    return Aggregate(across.change, shares * np.asarray(across.shares)[members])
+    sizes = None
+    if updates.bounded or updates.sizes is not None:
+        sizes = np.bincount(cluster_of_row, updates.sizes).astype(float)
+    across = combine(replace(updates, changes=np.stack(changes), clusters=labels, sizes=sizes))
+    return Aggregate(across.change, shares * np.asarray(across.shares)[cluster_of_row])

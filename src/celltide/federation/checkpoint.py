@@ -60,7 +60,7 @@ def _join(kind: type[Record], facts: Mapping[str, Any], arrays: Mapping[str, Any
 
 def split_state(state: State) -> tuple[dict[str, Any], Arrays]:
     """Facts that are ready for JSON, with the ledger under `ledger`, and arrays."""
-    facts, arrays = _split(replace(state, ledger=()))
+    facts, arrays = _split(replace(state, ledger=(), adverts={}, pending=None))
     return facts | {"ledger": [entry.as_dict() for entry in state.ledger]}, arrays
 
 

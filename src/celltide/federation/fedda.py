@@ -1,6 +1,5 @@
 """FedDA (Zhang et al., INFOCOM 2021): shared profiles, a warm-up model and dual attention."""
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -40,11 +39,11 @@ def shared_profile(history: History, location: tuple[float, float] | None) -> Ve
 def cluster_profiles(vectors: Floats, settings: Settings) -> Ints:
     """K-means on the profiles, which starts from k-means on the locations if all are known."""
     profiles, (known, lon, lat) = vectors[:, :-TAIL], vectors[:, 1 - TAIL :].T / SHRUNK
-    labels = cluster(profiles, replace(settings, clustering="kmeans"))
+    labels = cluster(profiles, settings.changed(clustering="kmeans"))
     if not known.all():
         return labels
     places = np.c_[lon * np.cos(np.radians(lat.mean())), lat]
-    by_place = replace(settings, clustering="kmeans", clusters=int(labels.max()) + 1)
+    by_place = settings.changed(clustering="kmeans", clusters=int(labels.max()) + 1)
     return settle(profiles, cluster(places, by_place))
 
 
@@ -59,9 +58,9 @@ def warm_up(architecture: Architecture, start: Params, vectors: Floats, seed: in
     return start
 
 
-def _anchored(updates: Updates, sizes: Floats | None) -> Aggregate:
+def _anchored(updates: Updates) -> Aggregate:
     """Attention over inputs, plus a pull to w_Q that a softmax over tensors shares out."""
-    change, shares = fedatt(updates, sizes)
+    change, shares = fedatt(updates)
     if updates.to_anchor is not None:
         distances = np.array([np.linalg.norm(updates.to_anchor[t]) for t in updates.tensors])
         weights = np.exp(distances - distances.max())

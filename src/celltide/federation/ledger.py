@@ -24,6 +24,7 @@ class Entry(msgspec.Struct, frozen=True):
     halfway_loss: float | None = None  # of the mean of the initial and the trained weights
     previous_loss: float | None = None  # of the weights before an update
     attention: dict[str, float] | None = None  # each site's share in the step
+    groups: list[list[str]] | None = None  # in a round of sums: the sites in each
     absent: list[str] | None = None  # in a real federation: sites that could not be asked
 
     # What only a simulation knows.

@@ -11,8 +11,9 @@ from celltide.core.panel import Panel
 from celltide.core.threads import parallel_map
 from celltide.data.locations import check_locations
 from celltide.federation.ledger import Entry
-from celltide.federation.messages import Request, Stage, unpack_request
+from celltide.federation.messages import Phase, Request, Stage, unpack_request
 from celltide.federation.methods import Method, Topology
+from celltide.federation.privacy.guard import Guard
 from celltide.federation.rounds import rounds
 from celltide.federation.site import Coverage, Site, SiteState, site_rng
 from celltide.federation.state import State, begin, go_on
@@ -49,7 +50,18 @@ def local_sites(
         adjoining = rows[-1] - rows[0] + 1 == len(rows)  # then a view will do
         own = history.take(slice(rows[0], rows[-1] + 1) if adjoining else rows)
         sites[name] = Site.of(name, own, (locations or {}).get(name), counters)
-    return sites
+    return _with_guards(sites) if method.settings.secure else sites
+
+
+def _with_guards(sites: dict[str, Site]) -> dict[str, Site]:
+    """Give each site an identity and the default floor, as a real one has."""
+    from celltide.federation.privacy.identity import issue
+
+    identities = issue(sites)
+    return {
+        name: replace(site, guard=Guard(identities[name], sites=len(sites)))
+        for name, site in sites.items()
+    }
 
 
 @dataclass
@@ -63,16 +75,21 @@ class LocalRunner:
     states: dict[str, SiteState] = field(default_factory=dict)
 
     @property
+    def _masked(self) -> bool:
+        """Masks cancel exactly, so one process spares itself the cryptography unless asked."""
+        return self.method.settings.secure is True
+
+    @property
     def coverage(self) -> Coverage:
         return Coverage.joined([site.coverage for site in self.sites.values()])
 
     def begin(self) -> State:
         """The coordinator's state before a first training of these sites."""
-        return begin(self.method, self.sites, self.coverage)
+        return begin(self.method, self.sites, self.coverage, self._masked)
 
     def go_on(self, ended: State, rounds: int | None = None) -> State:
         """The coordinator's state before these sites update the run that `ended`."""
-        return go_on(self.method, ended, self.sites, self.coverage, rounds)
+        return go_on(self.method, ended, self.sites, self.coverage, rounds, self._masked)
 
     def run(self, state: State) -> Iterator[State]:
         """Yield the coordinator's state after each round."""
@@ -105,7 +122,9 @@ class LocalRunner:
 
     def _is_brief(self, request: Request) -> bool:
         """Threads only slow down steps so short that they never leave the interpreter."""
-        return request.stage is Stage.PILOT and self.method.aggregation.describe is not None
+        if request.stage is Stage.PILOT:
+            return self.method.aggregation.describe is not None
+        return request.stage is Stage.CURVES or request.phase is not Phase.NUMBERS
 
     def _arrives(self, name: str, request: Request) -> bool:
         if not (self.faults.drop or self.faults.delay):
@@ -132,7 +151,7 @@ class LocalRunner:
         return entry
 
     def _distortion(self, entry: Entry) -> Distortion | None:
-        states = [self.states[name] for name in entry.uploads]
+        states = [self.states[name] for name in entry.uploads if name in self.states]
         errors = [s.error / s.share for s in states if s.error is not None and s.share]
         if not errors:
             return None
@@ -142,7 +161,7 @@ class LocalRunner:
     def _free_memory(self, state: State) -> None:
         """Drop the coding errors that no later round can ask for."""
         entry = state.ledger[-1]
-        if entry.stage is not Stage.TRAIN or not self.method.topology.federated:
+        if entry.stage is not Stage.TRAIN or self.method.settings.summed:
             return
         for site in np.flatnonzero(state.accepted == entry.round):
             name = state.sites[site]

@@ -11,15 +11,18 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from celltide.core.arrays import Floats
 from celltide.core.calendar import Calendar
 from celltide.core.errors import CelltideError, DamagedMessageError
-from celltide.settings import Settings
+from celltide.models.curves import Curves
+from celltide.settings import LARGEST_GROUP, Settings
 
 VERSION = 2
 _UPLOAD_HEAD = struct.Struct("<HB")  # the round's last 16 bits, and the number of scores
 _CHECKSUM = struct.Struct("<I")
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
+Positive = Annotated[int, Meta(ge=1, lt=2**31)]
 LocalTime = Annotated[datetime, Meta(tz=False)]
 
 
@@ -29,7 +32,60 @@ class Stage(StrEnum):
     PILOT = "pilot"
     TRAIN = "train"
     VALIDATE = "validate"
+    CURVES = "curves"
     DONE = "done"
+
+
+class Phase(StrEnum):
+    """The exchanges of a round with masks, in their order. Any other round has only `NUMBERS`."""
+
+    KEYS = "keys"
+    NUMBERS = "numbers"
+    CONFIRM = "confirm"
+    UNMASK = "unmask"
+
+
+class Member(msgspec.Struct, frozen=True, array_like=True):
+    name: str
+    advert: bytes  # its signed public keys
+
+
+class Group(msgspec.Struct, frozen=True):
+    """The sites whose numbers are added up. The sum is read only if `fewest` of them are in it."""
+
+    members: tuple[Member, ...]
+    size: Annotated[int, Meta(ge=1, le=2 * LARGEST_GROUP)]  # that the numbers have room for
+    fewest: Positive
+    masked: bool
+    cluster: int = -1  # that it stands for
+
+
+class Window(msgspec.Struct, frozen=True):
+    """The `length` periods before `end` that a counter's curve covers."""
+
+    counter: str
+    end: LocalTime
+    length: Positive
+
+
+class PackedCurves(msgspec.Struct, frozen=True):
+    """One counter's `Curves`, with their shares as float16."""
+
+    counter: str
+    start: LocalTime
+    shares: bytes
+    sites: tuple[Positive, ...]
+
+    @classmethod
+    def of(cls, counter: str, start: datetime, shares: Floats, sites: list[int]) -> "PackedCurves":
+        return cls(counter, start, shares.astype("<f2").tobytes(), tuple(sites))
+
+    def unpacked(self, period: timedelta) -> Curves:
+        if not self.sites or len(self.shares) % (2 * len(self.sites)):
+            raise DamagedMessageError("the curves are not all of one length")
+        shares = np.frombuffer(self.shares, "<f2").reshape(len(self.sites), -1)
+        bounded = np.clip(shares.astype(np.float32), 0, 1)
+        return Curves(self.start, period, bounded, np.array(self.sites))
 
 
 class Request(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -50,6 +106,22 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
     trust: Annotated[float, Meta(ge=0, le=1)] = 1.0
     accepted: int = -1  # the last round from which this site's update was used
     seen_until: LocalTime | None = None  # in an update: where the earlier training's data ended
+
+    # For a sum.
+    phase: Phase = Phase.NUMBERS
+    group: Group | None = None
+    survivors: tuple[Count, ...] = ()  # by their place in the group
+    signatures: tuple[bytes, ...] = ()  # of each survivor, on the list of survivors
+    typical: tuple[Annotated[float, Meta(ge=1e-12, le=1e12)], ...] = ()  # see `State`
+    turns: Positive = 1  # training rounds over which a site spreads its privacy budget
+    window: Window | None = None
+
+    packed_curves: tuple[PackedCurves, ...] = ()  # with the final model
+
+    @property
+    def curves(self) -> dict[str, Curves]:
+        """The network's curves, by counter."""
+        return {each.counter: each.unpacked(self.period) for each in self.packed_curves}
 
 
 class Upload(msgspec.Struct, frozen=True):
@@ -91,13 +163,13 @@ def _unpacked_settings(packed: bytes) -> Settings:
     return Settings(**msgspec.msgpack.decode(packed, type=dict[str, Any]))
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def pack_request(request: Request) -> bytes:
     bare = msgspec.structs.replace(request, settings=None)
     return sealed(msgspec.msgpack.encode((_packed_settings(request.settings), bare)))
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def unpack_request(message: bytes) -> Request:
     """The request in `message`, or `DamagedMessageError`."""
     try:

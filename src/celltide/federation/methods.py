@@ -7,6 +7,7 @@ from functools import cached_property
 
 from celltide.codecs import Codec, make_codec
 from celltide.core.arrays import Floats
+from celltide.core.errors import CelltideError
 from celltide.federation import fedda
 from celltide.federation.aggregation import Aggregator, fedatt, fedavg, hierarchical
 from celltide.federation.clustering import Clusterer, cluster
@@ -14,7 +15,7 @@ from celltide.federation.site import Site
 from celltide.models.architecture import Architecture, Layout, Params, Vector
 from celltide.models.catalog import architecture_of, base_of, with_base
 from celltide.models.probe import probe
-from celltide.settings import Settings
+from celltide.settings import SKETCH, Settings
 
 
 class Topology(Enum):
@@ -80,7 +81,9 @@ class Method:
 
     @cached_property
     def codec(self) -> Codec:
-        return make_codec(self.settings.codec, self.settings.rate, self.layout.shapes.values())
+        """For single uploads. Under sums there are none, and a sketch takes the codec's place."""
+        name = "deadzone" if self.settings.codec == SKETCH else self.settings.codec
+        return make_codec(name, self.settings.rate, self.layout.shapes.values())
 
 
 def _probe(site: Site) -> Vector:
@@ -119,6 +122,10 @@ def method_of(
 
     An `aggregator` makes a federation of any method.
     """
+    if aggregator is not None and settings.summed:
+        if settings.secure or settings.epsilon:
+            raise CelltideError("an aggregator of your own reads single updates, which sums hide")
+        settings = settings.changed(codec="deadzone")
     topology = _topology(settings)
     aggregation = _aggregation(settings)
     if aggregator is not None:

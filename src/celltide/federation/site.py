@@ -8,6 +8,8 @@ from datetime import datetime, timedelta
 import msgspec
 import numpy as np
 
+from celltide.federation.privacy.guard import Guard
+from celltide.federation.privacy.memory import RunKeys, Turn
 from celltide.models.architecture import Params, Vector
 from celltide.models.history import History
 
@@ -31,12 +33,16 @@ class Coverage(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Site:
-    """`location` is (longitude, latitude), where known. `counters` name those of `history`."""
+    """`location` is (longitude, latitude), where known. `counters` name those of `history`.
+
+    A real site has a `guard`, which holds the coordinator to the site's own terms.
+    """
 
     name: str
     history: History
     location: tuple[float, float] | None = None
     counters: tuple[str, ...] = ()
+    guard: Guard | None = None
 
     @classmethod
     def of(
@@ -45,11 +51,12 @@ class Site:
         history: History,
         location: tuple[float, float] | None = None,
         counters: tuple[str, ...] = (),
+        guard: Guard | None = None,
     ) -> "Site":
         """From the first value of `history` to its last, and without the series that it lacks."""
         if history.counter is not None:
             history = history.take(np.flatnonzero(~np.isnan(history.values).all(axis=1)))
-        return cls(name, history.trimmed(), location, counters)
+        return cls(name, history.trimmed(), location, counters, guard)
 
     @property
     def coverage(self) -> Coverage:
@@ -71,6 +78,10 @@ class SiteState:
     carried: Vector | None = None
     own: Params | None = None  # the weights of a site that trains alone
     share: float = 0.0  # of the last upload's coding error that `error` holds, for the ledger
+    keys: RunKeys | None = None
+    turn: Turn | None = None
+    opened: tuple[str, ...] = ()  # the subjects of sums that it will not be in again
+    spent: float = 0.0  # of the run's privacy budget, in rho
 
 
 def site_rng(seed: int, run: int, round: int, name: str) -> np.random.Generator:

@@ -1,7 +1,7 @@
 """What the coordinator knows between rounds, and how a run begins."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from math import ceil
 from typing import Literal
@@ -12,16 +12,46 @@ import numpy as np
 from celltide.core.arrays import Floats, Ints
 from celltide.core.calendar import Calendar
 from celltide.core.errors import CelltideError
+from celltide.federation.clustering import SMALLEST_CLUSTER
 from celltide.federation.ledger import Entry
-from celltide.federation.messages import Stage
+from celltide.federation.messages import PackedCurves, Phase, Request, Stage
 from celltide.federation.methods import Method, Topology
+from celltide.federation.privacy import budget
 from celltide.federation.site import Coverage
+from celltide.federation.sums import Form, Residues
 from celltide.models.architecture import Vector
 from celltide.models.catalog import calendar_of
+from celltide.models.curves import Curves
 
 NO_CLUSTER = -1
 UPDATE_SHARE = 6  # an update has a sixth of the first training's rounds
 _MOST_ROUNDS = {"svr": 1, "last-value": 0, "seasonal-naive": 0}
+
+
+@dataclass(frozen=True, eq=False)
+class OpenSum:
+    """The `total` of the `members` of a group at these `places`, whose numbers arrived."""
+
+    request: Request
+    form: Form
+    members: list[int]
+    places: tuple[int, ...]
+    total: Residues
+    signatures: tuple[bytes, ...] = ()
+
+    @property
+    def sites(self) -> list[int]:
+        return [self.members[place] for place in self.places]
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A round between two of its exchanges. It is never stored: a restart repeats the round."""
+
+    phase: Phase  # of the next exchange
+    entry: Entry
+    sums: tuple[OpenSum, ...] = ()
+    idle: int = 0  # sites that had nothing to add
 
 
 @dataclass(frozen=True)
@@ -52,7 +82,25 @@ class State:
     centres: Floats | None = None  # each cluster's mean pilot vector
     anchor: Vector | None = None  # FedDA's warm-up model, as a change
     previous: Vector | None = None  # the `changes` that an update must beat
+    typical: tuple[float, ...] = ()  # by tensor, the usual distance of a site's trained weights
+    packed_curves: tuple[PackedCurves, ...] = ()
+    counters_done: int = 0  # by the stage `CURVES`
+    masked: bool = False  # whether sites hide their parts of a sum
+    secure: bool = False  # whether they did in every run so far
+    rho: float | None = None  # the privacy budget of all runs so far, if each of them had one
+    adverts: dict[int, bytes] = field(default_factory=dict, repr=False)  # sites' public keys
+    pending: Pending | None = None
     ledger: tuple[Entry, ...] = field(default=(), repr=False)
+
+    @property
+    def curves(self) -> dict[str, Curves]:
+        """The network's curves, by counter."""
+        return {each.counter: each.unpacked(self.period) for each in self.packed_curves}
+
+    @property
+    def epsilon(self) -> float | None:
+        """Of the first training and its updates together. None without differential privacy."""
+        return None if self.rho is None else round(budget.epsilon_of(self.rho), 3)
 
     @property
     def finished(self) -> bool:
@@ -72,8 +120,68 @@ class UpdateOutcome(msgspec.Struct, frozen=True):
     clusters_redrawn: bool
 
 
-def _first_stage(method: Method) -> Stage:
-    return Stage.PILOT if method.aggregation.clusterer else Stage.TRAIN
+def stages_of(method: Method) -> list[Stage]:
+    """The stages that a run of `method` can have, in their order."""
+    settings = method.settings
+    if not method.topology.federated:
+        return [Stage.TRAIN, Stage.DONE]
+    has = {
+        Stage.PILOT: method.aggregation.clusterer and not settings.epsilon,
+        Stage.TRAIN: method.layout.size,
+        Stage.VALIDATE: method.layout.size,
+        Stage.CURVES: settings.curves,
+        Stage.DONE: True,
+    }
+    return [stage for stage in Stage if has[stage]]
+
+
+def _stages(method: Method, state: State) -> list[Stage]:
+    """Without those for which this federation is too small."""
+    skipped = set()
+    if method.settings.summed and len(state.sites) < 2 * SMALLEST_CLUSTER:
+        skipped.add(Stage.PILOT)
+    if len(state.sites) < 2 or not (state.coverage and state.coverage.counters):
+        skipped.add(Stage.CURVES)
+    return [stage for stage in stages_of(method) if stage not in skipped]
+
+
+def next_stage(method: Method, state: State) -> State:
+    order = list(Stage)
+    later = (s for s in _stages(method, state) if order.index(s) > order.index(state.stage))
+    return replace(state, stage=next(later))
+
+
+def one_round_on(method: Method, state: State) -> State:
+    """Count one more training round, and after the last go to the next stage."""
+    state = replace(state, trained=state.trained + 1)
+    return next_stage(method, state) if state.trained >= state.rounds else state
+
+
+def _started(method: Method, state: State, masked: bool) -> State:
+    """`state` at the first stage of its run."""
+    settings, stages = method.settings, _stages(method, state)
+    masked = masked and settings.summed
+    if masked and settings.participants_among(len(state.sites)) < 2:
+        raise CelltideError("a sum hides nothing unless it is over several sites")
+    if masked and settings.participants_among(len(state.sites)) < min(
+        settings.smallest_group, len(state.sites)
+    ):
+        raise CelltideError(
+            f"`participants` must be at least {settings.smallest_group} for sums to hide them"
+        )
+    if method.aggregation.clusterer and Stage.PILOT not in stages:  # all sites form one cluster
+        previous = None if state.previous is None else state.previous[:1]
+        state = replace(state, changes=state.changes[:1], previous=previous, centres=None)
+        state = replace(state, clusters=np.zeros_like(state.clusters))
+    private = settings.epsilon and state.rho is not None
+    return replace(
+        state,
+        stage=stages[0],
+        rounds=state.rounds if Stage.TRAIN in stages else 0,
+        masked=masked,
+        secure=masked and state.secure,
+        rho=(state.rho or 0) + budget.rho_of(settings.epsilon) if private else None,
+    )
 
 
 def _rounds(method: Method, sites: int) -> int:
@@ -81,18 +189,21 @@ def _rounds(method: Method, sites: int) -> int:
     rounds = settings.rounds
     if method.topology is Topology.ALONE:
         # Every site trains as often as a federation would draw it on average.
-        rounds = ceil(rounds * min(settings.participants, sites) / sites)
+        rounds = ceil(rounds * settings.participants_among(sites) / sites)
     return min(rounds, _MOST_ROUNDS.get(settings.method, rounds))
 
 
-def begin(method: Method, sites: Iterable[str], coverage: Coverage) -> State:
-    """The state before a first training of `sites`, whose data together has this `coverage`."""
+def begin(method: Method, sites: Iterable[str], coverage: Coverage, masked: bool = True) -> State:
+    """The state before a first training of `sites`, whose data together has this `coverage`.
+
+    Sums are the same whether they are `masked` or not, so one process may do without.
+    """
     names = tuple(sorted(sites))
     rounds = _rounds(method, len(names))
-    return State(
+    state = State(
         sites=names,
         period=coverage.period,
-        stage=_first_stage(method) if rounds else Stage.DONE,
+        stage=Stage.DONE,
         rounds=rounds,
         changes=np.zeros((1, method.layout.size), np.float32),
         clusters=np.full(len(names), NO_CLUSTER),
@@ -100,6 +211,7 @@ def begin(method: Method, sites: Iterable[str], coverage: Coverage) -> State:
         calendar=calendar_of(method.settings, coverage.start.year, coverage.end.year),
         coverage=coverage,
     )
+    return _started(method, replace(state, secure=True, rho=0.0), masked) if rounds else state
 
 
 def go_on(
@@ -108,6 +220,7 @@ def go_on(
     sites: Iterable[str],
     coverage: Coverage,
     rounds: int | None = None,
+    masked: bool = True,
 ) -> State:
     """The state before an update of the run that `ended`.
 
@@ -123,10 +236,11 @@ def go_on(
         rounds = max(settings.changed(rounds=rounds).rounds, 1)
     names = tuple(sorted(sites))
     known = dict(zip(ended.sites, ended.clusters.tolist(), strict=True))
-    return State(
+    untrained = ended.run == 0 and settings.rounds == 0
+    state = State(
         sites=names,
         period=ended.period,
-        stage=_first_stage(method),
+        stage=Stage.DONE,
         rounds=rounds,
         changes=ended.changes,
         clusters=np.array([known.get(name, NO_CLUSTER) for name in names]),
@@ -140,7 +254,12 @@ def go_on(
         centres=ended.centres,
         anchor=ended.anchor,
         previous=ended.changes,
+        typical=ended.typical,
+        packed_curves=ended.packed_curves if settings.curves else (),
+        secure=ended.secure or untrained,
+        rho=0.0 if untrained else ended.rho,
     )
+    return _started(method, state, masked)
 
 
 def update_outcome(before: State, after: State) -> UpdateOutcome:

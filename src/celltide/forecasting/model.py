@@ -41,6 +41,8 @@ class TrainingSummary(TypedDict):
     missing_uploads: int
     validation_loss: float | None  # over that of the starting weights
     trust: float
+    secure: bool
+    epsilon: float | None
     trained_until: str
     airtime_s: NotRequired[float]  # these two with a radio scenario
     latency_s: NotRequired[float]
@@ -70,6 +72,8 @@ class Model:
 
     # How the last training or update went. The ledger is as `Forecaster.ledger` gives it.
     rounds: int = 0
+    secure: bool = False  # whether masks hid single uploads, in the training and every update
+    epsilon: float | None = None  # of all of those together, under differential privacy
     ledger: list[dict[str, Any]] = field(default_factory=list, repr=False)
     custom: tuple[str, ...] = ()  # the parts that the user brought, such as "aggregator"
 
@@ -182,6 +186,8 @@ class Model:
             missing_uploads=sum(len(entry["missing"]) for entry in ledger),
             validation_loss=losses[-1] if losses else None,
             trust=self.trust,
+            secure=self.secure,
+            epsilon=self.epsilon,
             trained_until=self.until,
         )
         if any("airtime_s" in entry for entry in ledger):

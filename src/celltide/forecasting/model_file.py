@@ -70,6 +70,8 @@ class _Facts(msgspec.Struct):
     cells: list[str]
     clusters: dict[str, int]
     state: dict[str, Any]  # the coordinator's, with the `ledger`
+    secure: bool = False
+    epsilon: float | None = None
 
 
 def tensor_file(checksum: str) -> str:
@@ -97,6 +99,8 @@ def encode(model: Model, state: StoredState) -> tuple[str, bytes, bytes]:
         until=model.until,
         fingerprint=model.fingerprint,
         rounds=model.rounds,
+        secure=model.secure,
+        epsilon=model.epsilon,
         members=len(model.members),
         curves=[(counter, curves.start) for counter, curves in model.curves.items()],
         cells=model.cells.to_list(),
@@ -167,6 +171,8 @@ def decode(version: Version, architecture: Architecture | None = None) -> tuple[
         until=facts.until,
         fingerprint=facts.fingerprint,
         rounds=facts.rounds,
+        secure=facts.secure,
+        epsilon=facts.epsilon,
         ledger=facts.state["ledger"],
         custom=facts.custom,
     )

@@ -78,10 +78,13 @@ def shared_model(method: Method, state: State) -> Model:
         period=state.period,
         calendar=state.calendar,
         trust=state.trust,
+        curves=state.curves,
         clusters=dict(zip(state.sites, state.clusters.tolist(), strict=True)),
         counters=tuple(map(KnownCounter, coverage.counters)) if coverage else (),
         until=(coverage.end - coverage.period).isoformat(" ") if coverage else "",
         rounds=state.trained,
+        secure=state.secure,
+        epsilon=state.epsilon,
         ledger=[entry.as_dict() for entry in state.ledger],
     )
 

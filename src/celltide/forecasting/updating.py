@@ -64,6 +64,8 @@ def update(
         curves=attempt.curves,
         clusters=attempt.clusters,
         rounds=attempt.rounds,
+        secure=attempt.secure,
+        epsilon=attempt.epsilon,
         ledger=attempt.ledger,
         until=last_period(panel),
         fingerprint=fingerprint(panel),

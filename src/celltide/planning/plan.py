@@ -85,9 +85,9 @@ class UplinkPlan:
         names = ["preset"] if settings.preset else []
         if settings.preset or settings.architecture != Settings.architecture:
             names.append("architecture")
-        usual = Settings(preset=settings.preset, architecture=settings.architecture).as_dict()
+        chosen = settings.keywords().keys() - set(names)
         left_out = {*planned, "holidays"}  # the command line takes holidays as a file
-        names += [name for name in values if values[name] != usual[name] and name not in left_out]
+        names += [name for name in values if name in chosen and name not in left_out]
         if settings.codec == "none":
             planned.remove("rate")
         names += planned if settings.rounds else ["rounds"]

@@ -67,7 +67,7 @@ def plan_uplink(
             forecaster.progress(label, point.rounds, max_rounds)
             yield point._replace(error=(point.error + again.error) / 2)
 
-    given = Choice(min(settings.participants, sites), settings.rate)
+    given = Choice(settings.participants_among(sites), settings.rate)
     points = simulate(given)
     seen = []
     if target is None:

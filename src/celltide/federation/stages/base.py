@@ -1,6 +1,7 @@
-"""What every stage has in common."""
+"""What every stage has in common, and the stages in which the coordinator reads single uploads."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,41 +19,35 @@ from celltide.models.architecture import Params, Vector
 
 
 @dataclass(frozen=True)
-class Replies:
-    """A round's sound uploads, in site order: `vectors` by site, and each upload's scores."""
-
-    vectors: dict[int, Vector]
-    scores: list[tuple[float, ...]]
-
-
-@dataclass(frozen=True)
 class Procedure(ABC):
-    """One stage. A round calls its methods in the order in which they stand here.
-
-    Only `answer` runs at a site. The others run at the coordinator, and never see traffic.
-    """
+    """One stage. Only `answer` runs at a site; the coordinator's half never sees traffic."""
 
     method: Method
 
     def choose(self, state: State, present: Ints) -> Ints:
-        """The sites to ask, of those `present`."""
+        """The sites of this round, of those `present`."""
         return present
 
     @abstractmethod
-    def requests(self, state: State, sites: Ints) -> list[Request]:
-        """One for each of `sites`."""
+    def ask(self, state: State, present: Ints) -> dict[int, Request]:
+        """The requests of the next exchange, by site."""
 
     @abstractmethod
     def answer(self, site: Site, request: Request, memory: SiteState) -> tuple[Upload, SiteState]:
         """The site's upload, and what it remembers afterwards."""
 
-    def decode(self, payload: bytes) -> Vector:
-        """The vector in an upload's payload, or `DamagedMessageError`."""
-        raise DamagedMessageError("this round takes no payload")
-
     @abstractmethod
-    def close(self, state: State, replies: Replies, entry: Entry) -> tuple[State, Entry]:
-        """After a round that had a quorum: the next state, and `entry` with what was found."""
+    def receive(
+        self, state: State, asked: Mapping[int, bytes], uploads: Mapping[int, Upload], entry: Entry
+    ) -> tuple[State, Entry]:
+        """The next state, and `entry` with what was found. The round ends unless it is `pending`.
+
+        `uploads` are the intact ones, in site order. `entry` has the round's traffic so far.
+        """
+
+    def _needed(self, asked: int) -> float:
+        """How many of the sites that were `asked` make a quorum."""
+        return max(self.method.settings.quorum * asked, 1)
 
     def _sample(self, state: State, among: Ints, count: int) -> Ints:
         rng = np.random.default_rng([self.method.settings.seed, state.run, state.round])
@@ -71,12 +66,11 @@ class Procedure(ABC):
             **fields,
         )
 
-    def _payloads(self, state: State, sites: Ints, changes: Vector) -> list[bytes]:
-        """For each of `sites`, the broadcast of its row of `changes`."""
-        rows = state.model_rows[sites]
-        rows = np.where(rows < len(changes), rows, 0).tolist()
-        payloads = {row: broadcast(self.method, changes[row]) for row in set(rows)}
-        return [payloads[row] for row in rows]
+    def _payloads(self, rows: Ints, changes: Vector) -> list[bytes]:
+        """The broadcast of each of these `rows` of `changes`. Row 0 stands in for a missing one."""
+        wanted = np.where(rows < len(changes), rows, 0).tolist()
+        payloads = {row: broadcast(self.method, changes[row]) for row in set(wanted)}
+        return [payloads[row] for row in wanted]
 
     def _models(self, request: Request, most: int = 1) -> list[Params]:
         """The weights in a request, which must bring from one to `most` sets of them."""
@@ -86,3 +80,47 @@ class Procedure(ABC):
 
     def _rng(self, site: Site, request: Request) -> np.random.Generator:
         return site_rng(request.settings.seed, request.run, request.round, site.name)
+
+
+@dataclass(frozen=True)
+class Replies:
+    """A round's sound uploads, in site order: `vectors` by site, and each upload's scores."""
+
+    vectors: dict[int, Vector]
+    scores: list[tuple[float, ...]]
+
+
+class Direct(Procedure):
+    """A round of one exchange, in which the coordinator reads each site's upload."""
+
+    @abstractmethod
+    def requests(self, state: State, sites: Ints) -> list[Request]:
+        """One for each of `sites`."""
+
+    def decode(self, payload: bytes) -> Vector:
+        """The vector in an upload's payload, or `DamagedMessageError`."""
+        raise DamagedMessageError("this round takes no payload")
+
+    @abstractmethod
+    def close(self, state: State, replies: Replies, entry: Entry) -> tuple[State, Entry]:
+        """As `receive`, after a round that had a quorum."""
+
+    def ask(self, state: State, present: Ints) -> dict[int, Request]:
+        sites = self.choose(state, present)
+        return dict(zip(sites.tolist(), self.requests(state, sites), strict=True))
+
+    def receive(
+        self, state: State, asked: Mapping[int, bytes], uploads: Mapping[int, Upload], entry: Entry
+    ) -> tuple[State, Entry]:
+        replies = Replies({}, [])
+        rejected = dict(entry.rejected)
+        for site, upload in uploads.items():
+            try:
+                if upload.payload:
+                    replies.vectors[site] = self.decode(upload.payload)
+                replies.scores.append(upload.scores)
+            except DamagedMessageError as error:
+                rejected[state.sites[site]] = str(error)
+        quorum = len(replies.scores) >= self._needed(len(asked))
+        entry = entry.with_(rejected=rejected, quorum=quorum)
+        return self.close(state, replies, entry) if quorum else (state, entry)

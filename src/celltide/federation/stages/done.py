@@ -4,14 +4,20 @@ from celltide.core.arrays import Ints
 from celltide.federation.ledger import Entry
 from celltide.federation.messages import Request, Upload
 from celltide.federation.site import Site, SiteState
-from celltide.federation.stages.base import Procedure, Replies
+from celltide.federation.stages.base import Direct, Replies
 from celltide.federation.state import State
 
 
-class Done(Procedure):
+class Done(Direct):
+    def _needed(self, asked: int) -> float:
+        return 0
+
     def requests(self, state: State, sites: Ints) -> list[Request]:
-        payloads = self._payloads(state, sites, state.changes)
-        requests = {payload: self._request(state, weights=(payload,)) for payload in set(payloads)}
+        payloads = self._payloads(state.model_rows[sites], state.changes)
+        requests = {
+            payload: self._request(state, weights=(payload,), packed_curves=state.packed_curves)
+            for payload in set(payloads)
+        }
         return [requests[payload] for payload in payloads]
 
     def answer(self, site: Site, request: Request, memory: SiteState) -> tuple[Upload, SiteState]:

@@ -9,11 +9,11 @@ from celltide.core.arrays import Floats, Ints
 from celltide.core.errors import DamagedMessageError
 from celltide.federation.kmeans import centres_of, nearest
 from celltide.federation.ledger import Entry
-from celltide.federation.messages import Request, Stage, Upload
+from celltide.federation.messages import Request, Upload
 from celltide.federation.methods import Topology
 from celltide.federation.site import Site, SiteState
-from celltide.federation.stages.base import Procedure, Replies
-from celltide.federation.state import NO_CLUSTER, State
+from celltide.federation.stages.base import Direct, Replies
+from celltide.federation.state import NO_CLUSTER, State, next_stage
 from celltide.federation.upload import Draft, compress, through, train_locally
 from celltide.models.architecture import Vector
 
@@ -22,7 +22,7 @@ DRIFT_SITES = 48
 DRIFT_SHARE = 0.2
 
 
-class Pilot(Procedure):
+class Pilot(Direct):
     @property
     def _number_type(self) -> np.dtype:
         return np.dtype("<f4" if self.method.aggregation.shares_data else "<f2")
@@ -57,11 +57,12 @@ class Pilot(Procedure):
 
     def close(self, state: State, replies: Replies, entry: Entry) -> tuple[State, Entry]:
         if not replies.vectors:
-            return replace(state, stage=Stage.TRAIN), entry
+            return next_stage(self.method, state), entry
         sites, vectors = _of_usual_length(replies.vectors)
         if state.redraw or state.centres is None:
             return self._draw(state, sites, vectors), entry
-        return _place_newcomers(state, state.centres, sites, vectors), entry
+        state = _place_newcomers(state, state.centres, sites, vectors)
+        return state if state.redraw else next_stage(self.method, state), entry
 
     def _draw(self, state: State, sites: Ints, vectors: Floats) -> State:
         """Cluster afresh, and start the models that depend on the clusters."""
@@ -82,8 +83,7 @@ class Pilot(Procedure):
         if method.topology is Topology.BY_CLUSTER:
             changes = np.repeat(changes, len(centres) + 1, axis=0)
         return replace(
-            state,
-            stage=Stage.TRAIN,
+            next_stage(method, state),
             clusters=clusters,
             centres=centres,
             changes=changes,
@@ -110,4 +110,4 @@ def _place_newcomers(state: State, centres: Floats, sites: Ints, vectors: Floats
         return replace(state, redraw=True)
     clusters = state.clusters.copy()
     clusters[sites[~known]] = now[~known]
-    return replace(state, stage=Stage.TRAIN, clusters=clusters)
+    return replace(state, clusters=clusters)

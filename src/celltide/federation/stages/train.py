@@ -6,30 +6,34 @@ from math import ceil
 import numpy as np
 
 from celltide.core.arrays import Ints
+from celltide.core.errors import DamagedMessageError
 from celltide.federation.aggregation import Updates, bound
 from celltide.federation.ledger import Entry
-from celltide.federation.messages import Request, Stage, Upload
+from celltide.federation.messages import Request, Upload
 from celltide.federation.scores import mean_scores, relative_losses
 from celltide.federation.site import Site, SiteState
-from celltide.federation.stages.base import Procedure, Replies
-from celltide.federation.state import State
+from celltide.federation.stages.base import Direct, Replies
+from celltide.federation.state import State, one_round_on
 from celltide.federation.upload import Draft, compress_with_feedback, through, train_locally
 from celltide.models.architecture import Vector
 from celltide.settings import AggregationSettings
 
 MEASURING_SITES = 6  # of a round's participants, those that also score the model for the ledger
 MEASURED_ROUNDS = 20  # at most, evenly spread
+_DATA_SIZE = np.dtype("<f4")
 
 
-class Train(Procedure):
+class Train(Direct):
     """Each site uploads its own compressed update."""
 
     def choose(self, state: State, present: Ints) -> Ints:
-        return self._sample(state, present, self.method.settings.participants)
+        return self._sample(
+            state, present, self.method.settings.participants_among(len(state.sites))
+        )
 
     def requests(self, state: State, sites: Ints) -> list[Request]:
         measuring = MEASURING_SITES if is_measured(state, MEASURED_ROUNDS) else 0
-        payloads = self._payloads(state, sites, state.changes)
+        payloads = self._payloads(state.model_rows[sites], state.changes)
         accepted = state.accepted[sites].tolist()
         return [
             self._request(
@@ -50,15 +54,27 @@ class Train(Procedure):
         memory = replace(
             memory, round=request.round, error=draft.error, carried=carried, share=draft.error_share
         )
-        return Upload(request.round, draft.payload, scores), memory
+        payload = draft.payload
+        if payload and method.settings.weighted:
+            values = np.count_nonzero(~np.isnan(site.history.values))
+            payload = np.array(values, _DATA_SIZE).tobytes() + payload
+        return Upload(request.round, payload, scores), memory
 
     def decode(self, payload: bytes) -> Vector:
-        return self.method.codec.decode(payload, self.method.layout.size)
+        """The update and, if updates are weighted, then the site's number of values."""
+        method = self.method
+        if not method.settings.weighted:
+            return method.codec.decode(payload, method.layout.size)
+        change = method.codec.decode(payload[_DATA_SIZE.itemsize :], method.layout.size)
+        size = np.frombuffer(payload, _DATA_SIZE, count=1)
+        if not 1 <= size[0] < np.inf:
+            raise DamagedMessageError("the size of the site's data is not a count")
+        return np.concatenate([change, size])
 
     def close(self, state: State, replies: Replies, entry: Entry) -> tuple[State, Entry]:
         scores = mean_scores(replies.scores, 1)
         entry = entry.with_(loss=1 + float(scores[0]) if len(scores) else None)
-        state = one_round_on(state, then=Stage.VALIDATE)
+        state = one_round_on(self.method, state)
         if not replies.vectors:
             return state, entry
         sites = list(replies.vectors)
@@ -73,13 +89,16 @@ class Train(Procedure):
         return after, entry
 
     def _updates(self, state: State, sites: list[int], changes: Vector) -> Updates:
-        settings = self.method.settings
+        settings, sizes = self.method.settings, None
+        if settings.weighted:
+            changes, sizes = changes[:, :-1], changes[:, -1].astype(np.float64)
         return Updates(
             bound(changes, settings.longest_update) if settings.bounded else changes,
             state.clusters[sites],
             self.method.layout.tensors,
             settings.bounded,
             None if state.anchor is None else state.anchor - state.changes[0],
+            sizes,
         )
 
     def _moves(self, models: int, shared: Vector, updates: Updates) -> Vector:
@@ -93,7 +112,7 @@ class Train(Procedure):
         return moves
 
 
-class TrainAlone(Procedure):
+class TrainAlone(Direct):
     """Without a federation every site trains weights of its own, and uploads nothing."""
 
     def requests(self, state: State, sites: Ints) -> list[Request]:
@@ -105,18 +124,12 @@ class TrainAlone(Procedure):
         return Upload(request.round), SiteState(own=own)
 
     def close(self, state: State, replies: Replies, entry: Entry) -> tuple[State, Entry]:
-        return one_round_on(state, then=Stage.DONE), entry
+        return one_round_on(self.method, state), entry
 
 
 def is_measured(state: State, most: int) -> bool:
     """Whether this training round is one of at `most` so many that are spread over the run."""
     return state.trained % ceil(state.rounds / most) == 0
-
-
-def one_round_on(state: State, then: Stage) -> State:
-    """Count one more training round, and after the last go to the stage `then`."""
-    trained = state.trained + 1
-    return replace(state, trained=trained, stage=then if trained >= state.rounds else state.stage)
 
 
 def moved(state: State, moves: Vector, sites: list[int], settings: AggregationSettings) -> State:
