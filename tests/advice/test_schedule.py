@@ -170,10 +170,10 @@ def test_thresholds_csv_keeps_the_covering_rules(tmp_path):
 
 
 def test_kwh_are_net_of_the_cover_s_extra_draw():
-    """A load of 5 in 200 costs a cover of 1,000 W another 0.9 * 1000 * 5 / 200 W."""
+    """A load of 5 in 200 costs a cover of 1,000 W another 1000 * 5 / 200 W."""
     cells = CELLS | {"power_w": [500, 300, 1000], "sleep_w": [100, 100, None]}
     advice = advice_for(LOADS, cells, windows=3)
-    net, gross = 5 * (400 - 22.5) / 1000, 5 * 200 / 1000
+    net, gross = 5 * (400 - 25) / 1000, 5 * 200 / 1000
     assert advice.sleep["kwh"].to_list() == pytest.approx([net, gross], abs=0.005)
     totals = advice.figures.kwh, advice.schedule.kwh, advice.record.results[0].kwh / 3
     assert totals == pytest.approx((net + gross, net, net + gross), abs=0.005)

@@ -16,8 +16,8 @@ from celltide.models.glitches import without_glitches
 
 # Medians over the stations of the ITU 5G energy data, as shares of the draw without load.
 # benchmarks/energy.py measures them.
-FULL_LOAD_SHARE = 0.9  # what a full load adds
-SLEEP_SHARE = 0.65  # what is still drawn asleep
+FULL_LOAD_SHARE = 1.0  # what a full load adds
+SLEEP_SHARE = 0.73  # what is still drawn asleep
 
 LEAST_PERIODS = 6  # awake, for a fit
 LEAST_OFF_PERIODS = 3  # with a reading, to measure what sleep saves
