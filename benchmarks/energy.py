@@ -16,7 +16,7 @@ from celltide.advice.energy import fit_draw
 from celltide.core.gaps import mean_of
 
 FITTED_HOURS = 5 * 24
-ASLEEP = 0.95  # of an hour, in the deepest of the data's saving modes
+ASLEEP = 0.95  # of an hour, in the first of the data's saving modes
 LEAST_SPREAD = 0.05  # of a station's load, for its slope to mean something
 
 
