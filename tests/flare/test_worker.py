@@ -128,12 +128,13 @@ def test_a_file_that_is_still_growing_is_not_used(data, monkeypatch):
     assert len(files.latest().ids) == 9
 
 
-def test_an_update_needs_new_data_that_reaches_as_far_as_the_last(start, data):
+def test_an_update_needs_new_data_that_reaches_as_far_as_the_last(start, data, capsys):
     start()(task(1, stage=Stage.DONE))
     ask = start()
     assert not ask(greeting("b", is_update=True)).has_new_data
     traffic(10).write_csv(data)
-    assert "ends before" in ask(greeting("c", is_update=True)).reason
+    assert isinstance(ask(greeting("c", is_update=True)), Unavailable)
+    assert "the model has already seen up to" in capsys.readouterr().err
     traffic(16, 16).write_csv(data)
     assert ask(greeting("c", is_update=True)).has_new_data
 

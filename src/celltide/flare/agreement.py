@@ -32,11 +32,16 @@ def check_settings(settings: Settings) -> None:
 
 
 @lru_cache(maxsize=2)
+def weights_digest(settings: Settings) -> str:
+    """Of the weights that a run with these settings changes, and of those that it holds fixed."""
+    method = federated_method(settings)
+    return digest(digest(None, method.base), method.initial)[:16]
+
+
+@lru_cache(maxsize=2)
 def initial_digest(settings: Settings) -> str:
     """Requests carry only what differs from the initial weights and from the default settings."""
-    method = federated_method(settings)
-    shipped = digest(Settings().as_dict(), method.base)
-    return digest(shipped, method.initial)[:16]
+    return digest([Settings().as_dict(), weights_digest(settings)], {})[:16]
 
 
 def agreed_method(settings: Settings, initial: str, party: str) -> Method:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from celltide.core.errors import CelltideError, DamagedMessageError
-from celltide.flare.agreement import check_settings, initial_digest
+from celltide.flare.agreement import check_settings, weights_digest
 from celltide.flare.driver import RunDriver
 from celltide.flare.kits import check_sites, common_name
 from celltide.flare.log import say
@@ -153,10 +153,10 @@ class Coordinator:
                 )
         earlier = old.run if old and old.run.finished else self._load_earlier()
         settings = Settings.stored(earlier.record.settings)
-        if earlier.record.initial != initial_digest(settings):
+        if earlier.record.weights != weights_digest(settings):
             raise CelltideError(
                 f"the model was trained by a celltide ({earlier.record.version}) that started from "
-                "other weights or default settings; train it again"
+                "other weights; train it again"
             )
         if request.rounds is not None:
             settings.changed(rounds=request.rounds)  # refuses too many

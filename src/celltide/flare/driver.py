@@ -203,9 +203,10 @@ class RunDriver:
         return {"served": tuple(state.ledger[-1].uploads), "outcome": outcome}
 
     def _serve_latecomers(self) -> None:
-        method, state = self.run.record.method(), self.run.state
+        state = self.run.state
         assert state
         while waiting := set(state.sites) - set(self.run.record.served):
+            method = self.run.record.method()
             self._roster.keep_only(waiting)
             time.sleep(LATECOMER_TICK)
             if ready := self._look():

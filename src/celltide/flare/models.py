@@ -17,6 +17,14 @@ from celltide.forecasting.model_file import StoredState
 from celltide.forecasting.training import fingerprint, shared_model, stored_state
 
 
+def saved_model(out: Path) -> Model | None:
+    """None if there is no model in `out`, or a damaged one."""
+    try:
+        return load_model(out)[0]
+    except CelltideError:
+        return None
+
+
 def save_site_model(method: Method, final: Request, panel: Panel, out: Path) -> None:
     """A site knows only the `final` request, and its own cells."""
     model = Model(

@@ -9,7 +9,7 @@ from celltide.core.errors import CelltideError
 from celltide.federation.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from celltide.federation.methods import Method
 from celltide.federation.state import State, UpdateOutcome
-from celltide.flare.agreement import agreed_method, initial_digest
+from celltide.flare.agreement import agreed_method, initial_digest, weights_digest
 from celltide.flare.protocol import Submission, own_version
 from celltide.settings import Settings
 
@@ -21,7 +21,8 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     run: str
     ticket: str  # of the last submission, which may have resumed the run
     version: str
-    initial: str  # the digest of the initial weights
+    initial: str  # `initial_digest`, which all parties must share
+    weights: str = ""  # `weights_digest`, which a later version must share to update the model
     settings: dict[str, Any]
     sites: tuple[str, ...]
     deadline: float
@@ -54,6 +55,7 @@ def new_record(submission: Submission, settings: Settings) -> RunRecord:
         ticket=submission.ticket,
         version=own_version(),
         initial=initial_digest(settings),
+        weights=weights_digest(settings),
         settings=settings.as_dict(),
         sites=tuple(sorted(submission.sites)),
         deadline=submission.timeouts.deadline,

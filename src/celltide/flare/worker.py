@@ -4,11 +4,9 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from celltide.core.errors import CelltideError, DamagedMessageError, RefusedError
@@ -22,7 +20,7 @@ from celltide.federation.steps import site_step
 from celltide.flare.agreement import agreed_method
 from celltide.flare.exports import Exports, UnreadableError
 from celltide.flare.log import say
-from celltide.flare.models import save_site_model
+from celltide.flare.models import save_site_model, saved_model
 from celltide.flare.protocol import (
     Greeting,
     OtherVersionError,
@@ -40,18 +38,11 @@ from celltide.flare.protocol import (
 from celltide.flare.revocations import RevocationList
 from celltide.forecasting.folder import check_free
 from celltide.forecasting.training import fingerprint
+from celltide.forecasting.updating import checked_for_update
 from celltide.models.history import History
 from celltide.settings import Settings
 
 CHECKPOINT = "checkpoint.safetensors"
-
-
-class SiteRecord(msgspec.Struct, frozen=True):
-    """What a site stores beside its state. The fields' names are stored too."""
-
-    run: str = ""  # the one that the state belongs to
-    trained_on: str = ""  # the fingerprint of its data in the last run that gave it a model
-    trained_until: datetime | None = None  # where that data ended
 
 
 class _RunData(NamedTuple):
@@ -90,11 +81,12 @@ class SiteWorker:
         self._lock = threading.Lock()
         self._data: _RunData | None = None
         self._warm_for = ""  # the run for which training has been compiled
-        self._record = SiteRecord()
+        self._last_said = ""
+        self._run = ""  # the one that `_state` belongs to
         self._state = SiteState()
         if self._checkpoint.exists():
             stored = load_checkpoint(self._checkpoint)
-            self._record = msgspec.convert(stored.about, SiteRecord)
+            self._run = stored.about["run"]
             self._state = stored.sites.get(name, self._state)
 
     def read_ahead(self) -> None:
@@ -124,44 +116,48 @@ class SiteWorker:
         except UnreadableError:
             return Unavailable("it cannot read its files yet, and its own log says why")
         except (CelltideError, DamagedMessageError, OSError) as error:
-            say(f"celltide: {error}")
+            self._say_once(f"celltide: {error}")
         except Exception:
-            say(traceback.format_exc())
+            self._say_once(traceback.format_exc())
         return Unavailable("it failed, and its own log says why")
 
     def _refuse(self, reason: str) -> Refusal:
-        say(f"Site {self._name} refuses the run: {reason}")
+        self._say_once(f"Site {self._name} refuses the run: {reason}")
         return Refusal(reason)
 
     def _greet(self, greeting: Greeting) -> Ready | Unavailable:
         self._receive_revocations(greeting.revocations)
         method = self._agree(Settings.stored(greeting.settings), greeting.initial)
         data = self._data_for(greeting.run)
-        coverage, trained_until = data.site.coverage, self._record.trained_until
-        if greeting.is_update and trained_until and coverage.end < trained_until:
-            self._data = None  # the rest may be on its way
-            return Unavailable("its data ends before that of its last training")
+        has_new_data = True
+        if greeting.is_update and (model := saved_model(self._out)):
+            try:
+                checked_for_update(model, data.panel)
+            except CelltideError as error:
+                self._data = None  # the rest of it may be on its way
+                self._say_once(f"Site {self._name} cannot update {self._out}: {error}")
+                return Unavailable("its data cannot update its model, and its own log says why")
+            has_new_data = fingerprint(data.panel) != model.fingerprint
         if self._warm_for != greeting.run and method.settings.rounds:
             # Train once for nothing, so that compiling does not count against a round's deadline.
             method.architecture.train(method.initial, data.site.history, np.random.default_rng(0))
             self._warm_for = greeting.run
             say(f"Site {self._name} is ready for a run of {method.settings.method}")
-        return Ready(coverage, has_new_data=fingerprint(data.panel) != self._record.trained_on)
+        return Ready(data.site.coverage, has_new_data)
 
     def _do(self, task: Task) -> Uploaded | Unavailable:
         request = unpack_request(task.request)
         method = self._agree(request.settings, task.initial)
         data = self._data_for(task.run)
-        state = self._state if task.run == self._record.run else SiteState()
+        state = self._state if task.run == self._run else SiteState()
         if request.round < state.round:  # overtaken on the way; it must not undo the state
             return Unavailable("it is at a later round")
         upload, state = site_step(method, data.site, task.request, state)
-        record = msgspec.structs.replace(self._record, run=task.run)
+        self._store(task.run, state)  # first, since the coordinator may use whatever is sent
         if request.stage is Stage.DONE:
             save_site_model(method, request, data.panel, self._out)
+            self._last_said = ""
             say(f"Wrote {self._out}")
-            record = SiteRecord(task.run, fingerprint(data.panel), data.site.coverage.end)
-        self._store(record, state)  # first, since the coordinator may use whatever is sent
         return Uploaded(upload)
 
     def _agree(self, settings: Settings, initial: str) -> Method:
@@ -182,8 +178,15 @@ class SiteWorker:
             self._data = _RunData(run, panel, site)
         return self._data
 
-    def _store(self, record: SiteRecord, state: SiteState) -> None:
-        if record != self._record or state is not self._state:
-            about = msgspec.to_builtins(record)
-            save_checkpoint(self._checkpoint, Checkpoint(about, None, {self._name: state}, {}))
-            self._record, self._state = record, state
+    def _store(self, run: str, state: SiteState) -> None:
+        if run != self._run or state is not self._state:
+            stored = Checkpoint({"run": run}, None, {self._name: state}, {})
+            save_checkpoint(self._checkpoint, stored)
+            self._run = run
+            self._state = state
+
+    def _say_once(self, text: str) -> None:
+        """A site that is away is greeted every second."""
+        if text != self._last_said:
+            say(text)
+        self._last_said = text
