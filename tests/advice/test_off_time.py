@@ -96,7 +96,7 @@ def test_slept_hours_are_unobserved_demand_and_unchecked(feedback):
         options["events"] = events(*(("a", at(d, 1), at(d, 6), "off") for d in range(7, 21)))
     if feedback == "unavailable":
         panel = replace(panel, unavailable=slept[None])
-    assert advice_for(panel, **options).sleep.is_empty()
+    assert advice_for(panel, check_every=0, **options).sleep.is_empty()
 
     ours = advice_for(panel, sleep_below=70, windows=5, check_every=0, **options)
     result = ours.record.results[0]
@@ -104,7 +104,7 @@ def test_slept_hours_are_unobserved_demand_and_unchecked(feedback):
     assert any("cannot tell" in line for line in ours.lines())
 
 
-def test_a_cover_s_borrowed_load_goes_back_to_its_guests():
+def test_a_cover_s_borrowed_load_is_not_its_own():
     loads, truth = three_cells(), np.array(list(three_cells().values()))
     for guest, first_night in (("a", 5), ("b", 9)):
         slept = AT_NIGHT & (first_night <= DAY_OF)
@@ -112,25 +112,30 @@ def test_a_cover_s_borrowed_load_goes_back_to_its_guests():
         loads[guest][slept] = 0
     panel = panel_of(loads)
     network = Network.of(panel, read_cells(pl.DataFrame(ON_MACRO), panel), panel.periods)
-    assert network.demand.values == pytest.approx(truth, rel=0.1)
-    assert network.demand.values.sum(axis=0) == pytest.approx(panel.values.sum(axis=0))
+    expected = np.where(panel.values == 0, np.nan, truth)
+    assert network.demand.values == pytest.approx(expected, rel=0.02, nan_ok=True)
+
+
+def test_load_that_the_cover_never_got_does_not_make_a_guest_look_quiet():
+    loads = three_cells() | {"a": days(night=40) * ~(AT_NIGHT & (DAY_OF >= 7))}
+    assert advice_for(loads, ON_MACRO, check_every=0).sleep["unique_id"].to_list() == ["b"]
 
 
 def test_estimates_from_the_cover_are_not_scored_as_if_observed():
     loads = three_cells()
-    loads["a"][-48:] = 0
-    scores = advice_for(loads, ON_MACRO, windows=2).evaluation.scores
+    loads["a"][HOUR_OF < 6] = np.nan
+    scores = advice_for(loads, ON_MACRO, windows=2, horizon=6).evaluation.scores
     assert np.isnan(scores.mase["celltide"]).tolist() == [True, False, False]
 
 
-def test_growth_that_only_the_cover_sees_ends_the_sleep():
+def test_growth_that_only_the_cover_sees_ends_the_sleep_when_it_is_full():
     loads = {"a": days(night=20), "macro": days(night=20, seed=1)}
     slept = AT_NIGHT & (DAY_OF >= 7)
     loads["a"][slept] = 0
     cells = {"unique_id": ["a"], "covered_by": ["macro"]}
     for growth, windows in ((1, 1), (2, 0)):
         loads["macro"][slept] = 2 * growth * days(night=20)[slept]
-        assert len(advice_for(loads, cells, check_every=0, capacity=500).sleep) == windows
+        assert len(advice_for(loads, cells, check_every=0, capacity=70).sleep) == windows
 
 
 def test_each_sleeping_cell_stays_awake_on_its_own_night_and_not_all_at_once():

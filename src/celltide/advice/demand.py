@@ -5,6 +5,7 @@ would make every night's sleep a reason for more of it.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from celltide.core.events import CHANGE, Events
 from celltide.core.outages import off_periods
 from celltide.core.panel import Panel
 
-SHARE_HALF_LIFE_DAYS = 14
+HALF_LIFE_DAYS = 14  # of an earlier day's weight in a guest's usual load
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +27,8 @@ class Network:
 
     Attributes:
         reported: The counters as they were exported.
-        demand: The same with off time blank, or estimated from what the cover carried, and with
-            each cover's own load only.
+        demand: The same with off time blank, and with each cover's own load only. At a time of day
+            at which a guest has never been on, it has a share of what its cover carried.
         off: Where a cell was asleep, locked or down.
         dark: Where a cell was off, or carried nothing for any other reason.
         observed: Where a cell's demand was really seen.
@@ -86,10 +87,7 @@ def _zeros_of_off_cells(panel: Panel, zeros: Flags, cutoff: int) -> Flags:
 
 
 def _demand(counter: Counter, off: Flags, covers: Covers, per_day: int) -> Counter:
-    """Split what a cover carried between itself and its off guests, by their usual shares.
-
-    The sum of the parts is then what was observed, whatever the error in the shares.
-    """
+    """`counter` without its off time, and without what covers carried for their off guests."""
     if not off.any():
         return counter
     values = np.where(off, np.nan, counter.values)
@@ -97,30 +95,49 @@ def _demand(counter: Counter, off: Flags, covers: Covers, per_day: int) -> Count
     if not len(guests) or (values < 0).any():  # shares of standardised values mean nothing
         return replace(counter, values=values)
 
+    # Guests' loads are in their cover's units from here on.
     hosts, host_of = np.unique(covers.row[guests], return_inverse=True)
     transfer = covers.transfer(counter)[guests, None].astype(values.dtype)
-    carried = values[hosts]
-    own = values[guests] * transfer
+    carried, own = values[hosts], values[guests] * transfer
     total = (carried + over_groups(np.add, np.nan_to_num(own), host_of))[host_of]
-    estimate = np.where(off[guests], _usual_share(own, total, per_day) * total, np.nan)
+    usual = _usual(own, total, per_day)
+    # Growth since the guest was last seen stays with the cover, whose room it takes either way.
+    brought = np.where(off[guests], np.fmin(usual.share * total, usual.load), np.nan)
 
-    borrowed = over_groups(np.add, np.nan_to_num(estimate), host_of)
+    borrowed = over_groups(np.add, np.nan_to_num(brought), host_of)
     # The guests cannot have brought more than the cover carried.
     possible = np.divide(carried, borrowed, out=np.ones_like(carried), where=borrowed > carried)
     values[hosts] = carried - borrowed * possible
-    values[guests] = np.where(off[guests], estimate * possible[host_of] / transfer, values[guests])
+
+    # An estimate is smoother than a real load, and lacks whatever went to other cells. So it
+    # stands in for a guest's demand only at times of day for which there is nothing else.
+    never_seen = off[guests] & np.isnan(usual.load)
+    values[guests] = np.where(never_seen, brought * possible[host_of] / transfer, values[guests])
     return replace(counter, values=np.clip(values, *counter.bounds))
 
 
-def _usual_share(own: Floats, total: Floats, per_day: int) -> Floats:
-    """`own` over `total` at the same time on earlier days. NaN until both have been seen."""
+class Usual(NamedTuple):
+    """A guest's mean `load` at the same time on earlier days, and its `share` of the total then."""
+
+    load: Floats
+    share: Floats
+
+
+def _usual(own: Floats, total: Floats, per_day: int) -> Usual:
+    """At a time of day at which a guest was never on, its share is that of the whole day."""
     seen = ~np.isnan(own + total)
-    daily = np.stack([by_day(np.where(seen, each, 0), per_day) for each in (own, total)])
-    fade = 0.5 ** (1 / SHARE_HALF_LIFE_DAYS)
+    parts = (np.where(seen, own, 0), np.where(seen, total, 0), seen)
+    daily = np.stack([by_day(part, per_day) for part in parts])
+    fade = 0.5 ** (1 / HALF_LIFE_DAYS)
     earlier = np.zeros_like(daily)
     for day in range(1, daily.shape[2]):
         earlier[:, :, day] = fade * earlier[:, :, day - 1] + daily[:, :, day - 1]
-    # A time of day at which the guest was never on takes its share over the whole day.
-    own_sum, total_sum = np.where(earlier[1] > 0, earlier, earlier.sum(axis=3, keepdims=True))
-    share = np.divide(own_sum, total_sum, out=np.full_like(own_sum, np.nan), where=total_sum > 0)
-    return by_period(share, own.shape[1])
+    own_sum, total_sum, days = earlier
+    whole_day = _ratio(own_sum.sum(axis=2, keepdims=True), total_sum.sum(axis=2, keepdims=True))
+    share = np.where(total_sum > 0, _ratio(own_sum, total_sum), whole_day)
+    periods = own.shape[1]
+    return Usual(by_period(_ratio(own_sum, days), periods), by_period(share, periods))
+
+
+def _ratio(part: Floats, whole: Floats) -> Floats:
+    return np.divide(part, whole, out=np.full_like(part, np.nan), where=whole > 0)
