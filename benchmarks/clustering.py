@@ -5,6 +5,8 @@ python benchmarks/clustering.py [--model-pilots]
 
 import argparse
 import os
+import subprocess
+import sys
 import time
 import tracemalloc
 from pathlib import Path
@@ -101,6 +103,20 @@ def speed() -> None:
         )
 
 
+def against_scikit_learn() -> None:
+    """K-means as a training needs it: once, in a fresh process, on 400 points."""
+    setup = "import numpy as np, time; x = np.random.default_rng(0).random((400, 4)); "
+    programs = {
+        "celltide": "from celltide.federation.kmeans import kmeans; "
+        "kmeans(x, 4, np.random.default_rng(0))",
+        "scikit-learn": "from sklearn.cluster import KMeans; KMeans(4, n_init=8).fit(x)",
+    }
+    for name, program in programs.items():
+        timed = f"t = time.perf_counter(); {program}; print(time.perf_counter() - t)"
+        seconds = float(subprocess.check_output([sys.executable, "-c", setup + timed]))
+        print(f"K-means by {name}, with its import: {seconds:.3f} s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model-pilots", action="store_true", help="also the paper's pilots")
@@ -110,6 +126,7 @@ def main() -> None:
         networks = [mixed(Path(folder), seed) for seed in SEEDS]
         quality("Cells of milan, jinan and lte_year", networks, model_pilots)
     speed()
+    against_scikit_learn()
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def test_both_parts_are_those_of_the_real_error(codec):
             return uploads
 
     method = Forecaster(
-        architecture=Windowed(Steady()), method="fedavg", codec=codec, rate=0.3
+        architecture=Windowed(Steady()), method="fedavg", codec=codec, rate=0.3, bounded=False
     ).method
     runner = Listening(method, local_sites(method, PANEL))
     (record,) = next(runner.run(runner.begin())).ledger

@@ -1,20 +1,31 @@
 """The two steps, driven by hand with real bytes. Sums have their own files."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 from celltide import CelltideError, Forecaster, evaluate, read
-from celltide.core.errors import DamagedMessageError
+from celltide.core.errors import DamagedMessageError, RefusedError
 from celltide.data.generator import generate
 from celltide.federation.aggregation import Updates, bound, hierarchical
 from celltide.federation.local import LocalRunner, local_sites
-from celltide.federation.messages import Stage, Upload, pack_upload, unpack_request, unpack_upload
+from celltide.federation.messages import (
+    Stage,
+    Upload,
+    pack_upload,
+    sealed,
+    unpack_request,
+    unpack_upload,
+    unsealed,
+)
 from celltide.federation.methods import method_of
 from celltide.federation.rounds import NoQuorumError, rounds
 from celltide.federation.site import SiteState
@@ -130,9 +141,56 @@ def test_a_round_goes_on_without_a_damaged_upload(first_round, damage):
 
 
 @given(st.binary(max_size=60))
-def test_arbitrary_bytes_are_no_request(message):
+def test_arbitrary_bytes_are_no_request_even_with_a_right_checksum(body):
     with pytest.raises(DamagedMessageError):
-        unpack_request(message)
+        unpack_request(body)
+    with pytest.raises(DamagedMessageError, match="cannot be read"):
+        unpack_request(sealed(body))
+
+
+@pytest.fixture(scope="module")
+def sound_requests():
+    """A site, and every kind of request that it gets in a run with masks."""
+    method = method_of(Settings(rounds=1, secure=True, country="IT", clusters=1))
+    runner = LocalRunner(method, local_sites(method, PANEL.take(np.arange(6))))
+    site, seen = runner.sites[PANEL.ids[0]], []
+
+    def exchange(asked):
+        seen.append((asked[site.name], runner.states.get(site.name, SiteState())))
+        return runner.exchange(asked)
+
+    list(rounds(method, runner.begin(), exchange))
+    return method, site, seen
+
+
+ANYTHING = st.recursive(
+    st.none() | st.booleans() | st.integers(-3, 2**63) | st.floats() | st.text() | st.binary(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=2),
+    max_leaves=4,
+)
+
+
+def places(tree):
+    """Every (container, key) in nested lists and dicts, with at most two items of each list."""
+    keys = tree if isinstance(tree, dict) else range(min(len(tree), 2))
+    for key in keys:
+        yield tree, key
+        if isinstance(tree[key], list | dict):
+            yield from places(tree[key])
+
+
+@settings(max_examples=250)
+@given(st.data())
+def test_a_site_answers_or_refuses_a_request_with_any_one_value_changed(sound_requests, data):
+    method, site, seen = sound_requests
+    message, memory = data.draw(st.sampled_from(seen))
+    parts = msgspec.msgpack.decode(unsealed(message))
+    parts[1] = {"seen_until": None, "typical": [], "turns": 1, "weights": []} | parts[1]
+    container, key = data.draw(st.sampled_from(list(places(parts))))
+    container[key] = data.draw(ANYTHING | st.integers(0, 5))
+    with suppress(DamagedMessageError, RefusedError):
+        upload, _ = site_step(method, site, sealed(msgspec.msgpack.encode(parts)), memory)
+        assert unsealed(upload)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e6, -3e38])
@@ -155,6 +213,19 @@ def test_bounding_shortens_to_the_median_length():
     changes = np.array([[3, 4], [0, 1], [600, 800]], np.float32)
     np.testing.assert_allclose(bound(changes), [[3, 4], [0, 1], [3, 4]])
     np.testing.assert_allclose(bound(changes, 2), [[3, 4], [0, 1], [6, 8]])
+
+
+def test_the_noise_of_rounding_does_not_loosen_the_bound():
+    method, runner, state = federation(codec="rounding", rate=0.05)
+    asked = requests(method, state)
+    uploads = runner.exchange(asked)
+    payloads = [unpack_upload(upload, 0, 10**6).payload for upload in uploads.values()]
+    found = coordinator_step(method, state, asked, uploads).changes[0]
+    lengths = np.array([np.frombuffer(payload, "<f4", 1)[0] for payload in payloads])
+    noisy = np.array([method.codec.decode(payload[4:], method.layout.size) for payload in payloads])
+    assert (np.linalg.norm(noisy, axis=1) > 2 * lengths).all()
+    factors = np.minimum(np.sort(lengths)[4] / lengths, 1)
+    np.testing.assert_allclose(found, factors @ noisy / 10, atol=1e-6)
 
 
 def test_a_site_gains_nothing_by_forming_its_own_cluster():
@@ -196,6 +267,25 @@ def test_lost_and_late_uploads_are_left_out(faults):
     summary = Forecaster(rounds=8, curves=False, faults=faults).fit(PANEL).summary
     assert summary["rounds"] == 8
     assert 15 < summary["missing_uploads"] < 45  # 30% of the 100 uploads, and e ** -1.2 of them
+
+
+def test_three_sites_outlast_dropouts_that_spoil_most_sums():
+    forecaster = Forecaster(rounds=3, faults=Faults(drop=0.45)).fit(PANEL.take(np.arange(3)))
+    assert forecaster.summary["rounds"] == 3
+    counted = "".join(str(int(entry["quorum"])) for entry in forecaster.ledger)
+    assert "0000" in counted
+
+
+def test_default_training_beats_the_prior_on_traffic_that_differs_from_it():
+    # In this network each hour echoes the one before with the opposite sign, as no real one does.
+    panel = generate(12, 28)
+    noise = np.random.default_rng(0).normal(0, 0.12, panel.values.shape)
+    panel = panel.with_values(panel.values * np.exp(lfilter([1], [1, 0.9], noise)))
+
+    def loss(**options):
+        return evaluate(panel, Forecaster(**options), windows=48, horizon=1).accuracy["sql"]
+
+    assert loss(curves=False) < 0.97 * loss(rounds=0)
 
 
 def test_without_a_quorum_training_stops_and_can_go_on(tmp_path):

@@ -40,9 +40,13 @@ def _lower_median(values: Floats) -> Floats:
     return np.sort(values, axis=0)[(len(values) - 1) // 2]
 
 
-def bound(changes: Vector, longest: float = 1) -> Vector:
-    """Shorten changes to `longest` median lengths, which fewer than half the sites cannot raise."""
-    lengths = np.sqrt(np.einsum("kn,kn->k", changes, changes, dtype=np.float64))
+def bound(changes: Vector, longest: float = 1, lengths: Floats | None = None) -> Vector:
+    """Shorten changes to `longest` median lengths, which fewer than half the sites cannot raise.
+
+    `lengths` are by default those of the changes themselves.
+    """
+    if lengths is None:
+        lengths = np.sqrt(np.einsum("kn,kn->k", changes, changes, dtype=np.float64))
     factors = np.minimum(longest * _lower_median(lengths) / np.maximum(lengths, 1e-300), 1)
     return changes * factors.astype(np.float32)[:, None]
 

@@ -1,4 +1,8 @@
-"""K-means in NumPy: every training clusters, and importing a library for it takes longer."""
+"""K-means in NumPy.
+
+Every training clusters once, and importing scikit-learn for that would take many times as long as
+all of this. `benchmarks/clustering.py` measures both.
+"""
 
 import numpy as np
 

@@ -33,6 +33,15 @@ class Entry(msgspec.Struct, frozen=True):
     latency_s: float | None = None
     waves: int | None = None
 
+    @property
+    def asked(self) -> int:
+        return len({*self.uploads, *self.missing})
+
+    @property
+    def answered(self) -> int:
+        """How many sites gave a sound answer in every exchange of the round."""
+        return self.asked - len({*self.missing, *self.rejected})
+
     def with_(self, **fields: Any) -> "Entry":
         """A copy with other values in these fields."""
         return msgspec.structs.replace(self, **fields)

@@ -1,16 +1,20 @@
 """The loop over rounds, the same whatever carries the bytes."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from math import ceil
 
 from celltide.core.errors import CelltideError
 from celltide.core.threads import one_blas_thread
+from celltide.federation.ledger import Entry
 from celltide.federation.methods import Method
 from celltide.federation.state import State
 from celltide.federation.steps import coordinator_step, requests
+from celltide.settings import Settings
 
 Exchange = Callable[[dict[str, bytes]], Mapping[str, bytes]]
 
 TRIES = 3  # rounds in a row without a quorum, after which a run stops
+TRIES_AT_A_SUM = 30
 
 
 class NoQuorumError(CelltideError):
@@ -29,14 +33,13 @@ def rounds(
     calls it up to four times. `absent` is called before each round, and names the sites that cannot
     be asked.
     """
-    misses = 0
+    missed: list[Entry] = []
     while not state.finished:
         with one_blas_thread():
             state = _one_round(method, state, exchange, absent())
         yield state
-        misses = 0 if state.ledger[-1].quorum else misses + 1
-        if misses == TRIES:
-            raise _no_quorum(method, state)
+        missed = [] if state.ledger[-1].quorum else [*missed, state.ledger[-1]]
+        _check_progress(method.settings, state, missed)
 
 
 def _one_round(method: Method, state: State, exchange: Exchange, absent: Collection[str]) -> State:
@@ -47,13 +50,28 @@ def _one_round(method: Method, state: State, exchange: Exchange, absent: Collect
             return state
 
 
-def _no_quorum(method: Method, state: State) -> NoQuorumError:
-    last = state.ledger[-1]
-    asked = len({*last.uploads, *last.missing})
-    answered = asked - len({*last.missing, *last.rejected})
-    sums = "" if last.groups is None else f", in sums of {method.settings.smallest_group} or more"
-    return NoQuorumError(
-        f"no quorum in {TRIES} rounds in a row: in the last, {answered} of {asked} sites answered "
-        f"and `quorum` asks for {method.settings.quorum:.0%}{sums}; "
+def sites_needed(settings: Settings, sites: int) -> int:
+    """How many of a federation's `sites` must be there for a round to count."""
+    for_a_sum = min(settings.smallest_group, sites) if settings.summed else 1
+    return max(ceil(round(settings.quorum * sites, 9)), for_a_sum)
+
+
+def _check_progress(settings: Settings, state: State, missed: list[Entry]) -> None:
+    """Stop a run whose last rounds have all `missed` their quorum.
+
+    In a small federation one dropout can spoil a sum although most sites answer, so such rounds
+    get more tries.
+    """
+    last_few = [(entry.answered, entry.asked) for entry in missed[-TRIES:]]
+    deserted = all(answered < max(settings.quorum * asked, 1) for answered, asked in last_few)
+    if len(missed) < (TRIES if deserted else TRIES_AT_A_SUM):
+        return
+    answered, asked = last_few[-1]
+    wanted = f"`quorum` asks for {settings.quorum:.0%}"
+    if settings.summed:
+        wanted += f" and a sum for {min(settings.smallest_group, len(state.sites))} sites"
+    raise NoQuorumError(
+        f"no quorum in {len(missed)} rounds in a row: in the last, {answered} of "
+        f"{asked or len(state.sites)} sites answered, and {wanted}; "
         f"{state.trained} of {state.rounds} training rounds are done"
     )

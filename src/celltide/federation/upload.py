@@ -22,6 +22,7 @@ class Draft:
     error: Vector | None = None  # what the codec has left out so far
     change: Vector | None = None  # None if the site has nothing to send
     payload: bytes = b""
+    length: float = 0.0  # of what was given to the codec
     error_share: float = 0.0  # of this upload's coding error that `error` holds
 
 
@@ -47,7 +48,13 @@ def compress_with_feedback(draft: Draft) -> Draft:
     assert draft.change is not None
     earlier = np.zeros_like(draft.change) if draft.error is None else draft.error
     payload, error, share = with_feedback(draft.method.codec, draft.change, earlier, draft.rng)
-    return replace(draft, payload=payload, error=error if error.any() else None, error_share=share)
+    return replace(
+        draft,
+        payload=payload,
+        length=float(np.linalg.norm((draft.change + earlier).astype(np.float64))),
+        error=error if error.any() else None,
+        error_share=share,
+    )
 
 
 def through(steps: Iterable[Step], draft: Draft) -> Draft:

@@ -157,11 +157,10 @@ class SummedTrain(Summed):
         return _rms(total.means["sketch"]) <= LARGEST_RMS * min(attention, 1) + 2 * slack
 
     def _has_quorum(self, state: State, pending: Pending, sums: list[Sum]) -> bool:
-        entry = pending.entry
-        asked = len({*entry.uploads, *entry.missing})
+        needed = self._needed(pending.entry.asked)
         if pending.idle:  # then too small a group is nobody's fault
-            return asked - len({*entry.missing, *entry.rejected}) >= self._needed(asked)
-        return sum(len(each.sites) for each in sums) >= self._needed(asked)
+            return pending.entry.answered >= needed
+        return sum(len(each.sites) for each in sums) >= needed
 
     def close(self, state: State, sums: list[Sum], entry: Entry) -> tuple[State, Entry]:
         after = one_round_on(self.method, state)

@@ -20,7 +20,10 @@ from celltide.settings import AggregationSettings
 
 MEASURING_SITES = 6  # of a round's participants, those that also score the model for the ledger
 MEASURED_ROUNDS = 20  # at most, evenly spread
-_DATA_SIZE = np.dtype("<f4")
+# The noise of these codecs makes every update look long, which would loosen the bound. So their
+# updates are bounded by the length that they had before rounding.
+NOISY_CODECS = ("rounding", "qsgd")
+_FACT = np.dtype("<f4")
 
 
 class Train(Direct):
@@ -50,26 +53,40 @@ class Train(Direct):
         if not method.settings.feedback:
             carried = None
         draft = Draft(method, site.history, params, self._rng(site, request), error=carried)
-        draft = through((train_locally, compress_with_feedback), draft)
+        draft = through((train_locally, compress_with_feedback, self._state_facts), draft)
         memory = replace(
             memory, round=request.round, error=draft.error, carried=carried, share=draft.error_share
         )
-        payload = draft.payload
-        if payload and method.settings.weighted:
-            values = np.count_nonzero(~np.isnan(site.history.values))
-            payload = np.array(values, _DATA_SIZE).tobytes() + payload
-        return Upload(request.round, payload, scores), memory
+        return Upload(request.round, draft.payload, scores), memory
+
+    @property
+    def _facts(self) -> list[str]:
+        """What a site states before its payload, each as a float32."""
+        settings = self.method.settings
+        stated = {
+            "length": settings.bounded and settings.codec in NOISY_CODECS,
+            "size": settings.weighted,
+        }
+        return [name for name in stated if stated[name]]
+
+    def _state_facts(self, draft: Draft) -> Draft:
+        known = {
+            "length": lambda: draft.length,
+            "size": lambda: np.count_nonzero(~np.isnan(draft.history.values)),
+        }
+        facts = np.array([known[name]() for name in self._facts], _FACT)
+        return replace(draft, payload=facts.tobytes() + draft.payload)
 
     def decode(self, payload: bytes) -> Vector:
-        """The update and, if updates are weighted, then the site's number of values."""
-        method = self.method
-        if not method.settings.weighted:
-            return method.codec.decode(payload, method.layout.size)
-        change = method.codec.decode(payload[_DATA_SIZE.itemsize :], method.layout.size)
-        size = np.frombuffer(payload, _DATA_SIZE, count=1)
-        if not 1 <= size[0] < np.inf:
-            raise DamagedMessageError("the size of the site's data is not a count")
-        return np.concatenate([change, size])
+        """The site's `_facts`, then its update."""
+        count = len(self._facts)
+        change = self.method.codec.decode(
+            payload[count * _FACT.itemsize :], self.method.layout.size
+        )
+        facts = np.frombuffer(payload, _FACT, count)
+        if not ((facts > 0) & (facts < np.inf)).all():
+            raise DamagedMessageError("a length or size in the upload is not a positive number")
+        return np.concatenate([facts, change]) if count else change
 
     def close(self, state: State, replies: Replies, entry: Entry) -> tuple[State, Entry]:
         scores = mean_scores(replies.scores, 1)
@@ -88,18 +105,20 @@ class Train(Direct):
             entry = entry.with_(attention=attention)
         return after, entry
 
-    def _updates(self, state: State, sites: list[int], changes: Vector) -> Updates:
-        settings, sizes = self.method.settings, None
-        if settings.weighted:
-            changes, sizes = changes[:, :-1], changes[:, -1].astype(np.float64)
-        return Updates(
-            bound(changes, settings.longest_update) if settings.bounded else changes,
-            state.clusters[sites],
-            self.method.layout.tensors,
-            settings.bounded,
-            None if state.anchor is None else state.anchor - state.changes[0],
-            sizes,
-        )
+    def _updates(self, state: State, sites: list[int], rows: Vector) -> Updates:
+        settings, count = self.method.settings, len(self._facts)
+        facts = dict(zip(self._facts, rows[:, :count].T.astype(np.float64), strict=True))
+        changes = rows[:, count:]
+        if "length" in facts:
+            # The second bound is for a site that lies about its length.
+            changes = bound(changes, settings.longest_update, facts["length"])
+            changes = bound(changes, 2 * settings.longest_update)
+        elif settings.bounded:
+            changes = bound(changes, settings.longest_update)
+        to_anchor = None if state.anchor is None else state.anchor - state.changes[0]
+        tensors = self.method.layout.tensors
+        clusters = state.clusters[sites]
+        return Updates(changes, clusters, tensors, settings.bounded, to_anchor, facts.get("size"))
 
     def _moves(self, models: int, shared: Vector, updates: Updates) -> Vector:
         """A row for each model. That of a cluster goes half the shared way and half its own."""
