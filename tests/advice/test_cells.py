@@ -87,6 +87,7 @@ def test_what_does_not_match_is_named(tmp_path):
         ("unique_id,bandwidth\n007,0\n", "line 2: bandwidth must be above 0"),
         ("unique_id,sleep_below,sleep_below_users\n007,1,2\n", "none of the traffic's counters"),
         ("unique_id,counter,sleep_below\n007,users,2\n", "names the counter 'users'"),
+        ("unique_id,covered_by\n007,\n007,gone\n", "lines 2 and 3"),
         ("unique_id,capacity\n007,-1\n", "line 2: capacity is '-1'"),
         ("unique_id,sleep_below\n007,25%\n", "line 2: sleep_below is '25%'"),
     ],

@@ -104,8 +104,10 @@ def test_start_fixes_when_the_advice_begins(start, clock):
 
 def test_a_start_inside_the_data_uses_nothing_after_it():
     changed = {name: np.where(DAY_OF < 14, load, 99) for name, load in LOADS.items()}
-    advice = advice_for(changed, CELLS, start=at(14, 0))
+    panel = panel_of(changed)
+    advice = advise(panel, prior().fit(panel), sleep_below=30, start=at(14, 0), windows=0)
     assert advice.sleep.row(0) == ("a", at(14, 1), at(14, 6))
+    assert advice.model.until == str(at(13, 23))
 
 
 def test_old_advice_says_so_first_and_old_data_can_be_refused(tmp_path, clock):

@@ -8,6 +8,6 @@
     status, limits         each cell's state and thresholds at a cutoff
     situation              all of the above, at one cutoff
     sleep, peaks, energy   the decisions, and what they save
-    backtest               the same decisions at past cutoffs
+    ahead, backtest        the decisions for tonight, and the same at past cutoffs
     result, schedule, console   tables, schedule.json and sentences
 """

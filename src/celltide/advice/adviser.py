@@ -7,34 +7,26 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import Any
 
-import numpy as np
-
-from celltide.advice import peaks, timing
+from celltide.advice import timing
+from celltide.advice.ahead import advise_ahead
 from celltide.advice.backtest import Record, past_cutoffs, track_record
 from celltide.advice.cells import Cells, read_cells
-from celltide.advice.console import remarks_on
 from celltide.advice.demand import Network
-from celltide.advice.energy import savings_at
-from celltide.advice.layout import periods_a_day
 from celltide.advice.meter import split_meter
-from celltide.advice.result import Advice, Outlook, joined_counters
+from celltide.advice.result import Advice
 from celltide.advice.rules import Rules, Threshold
-from celltide.advice.schedule import build_schedule, window_table
 from celltide.advice.situation import Situation
 from celltide.core.arrays import Floats, Ints
 from celltide.core.errors import CelltideError
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
-from celltide.core.progress import Progress
 from celltide.core.spans import format_span
 from celltide.forecasting.evaluation import Evaluation, backtest
 from celltide.forecasting.forecaster import Forecaster
-from celltide.forecasting.forecasts import FAN, Forecasts
 from celltide.forecasting.keywords import checked_keywords
 from celltide.forecasting.model import Model
 from celltide.forecasting.request import Request, Span, check_request, quantile_columns
 from celltide.forecasting.scores import BANDS
-from celltide.forecasting.series import part_of, rows_of
 from celltide.io.parse.names import UnknownNameError
 from celltide.models.tide.context import LONGEST_LEAD_DAYS
 
@@ -94,6 +86,7 @@ def advise(
     panel = _read(forecaster, data, reading)
     timing.check_age(panel, max_age)
     first = timing.start_position(panel, start)
+    replayed = first < panel.periods
     panel, meter = split_meter(panel.until(first), data, energy_col, reading)
     watts = meter.watts if meter else None
 
@@ -107,15 +100,17 @@ def advise(
     network = Network.of(panel, table, panel.periods)
     situation = Situation.at(network, panel.periods, lead, length, rules)
 
-    current = _model(forecaster, network.demand)
-    advice = _advise_ahead(situation, current, watts, forecaster.progress)
+    current = _model(forecaster, network.demand, first if replayed else None)
+    advice = advise_ahead(situation, current, watts, forecaster.progress)
     evaluation, record, remarks = None, None, []
+    if forecaster.fitted and current is not forecaster.model:
+        remarks.append("The model has seen data after `start`, so one like it was trained instead")
     if meter:
         remarks.append(f"The draw is fitted to {meter.name!r}, taken to be in {meter.unit}")
     if len(cutoffs):
         evaluation, record = _backtest(situation, forecaster, cutoffs, watts)
         evaluation = replace(evaluation, source=data)
-        if forecaster.fitted and evaluation.model is not current:
+        if forecaster.fitted and evaluation.model is not forecaster.model:
             remarks.append(
                 "The model has seen the backtested days, so the backtest is of one with the "
                 "same settings, trained up to the first cutoff"
@@ -128,60 +123,6 @@ def advise(
         record=record,
         remarks=(*remarks, *advice.remarks),
         source=data,
-    )
-
-
-def _advise_ahead(
-    situation: Situation, model: Model, watts: Floats | None, progress: Progress
-) -> Advice:
-    """The advice from the end of the data, without its backtest."""
-    network, risk = situation.network, situation.rules.risk
-    panel, length = network.reported, len(situation.advised)
-    lead, end = situation.lead, np.array([panel.periods])
-    # The busy hour is looked for in whole days, which may end after the horizon.
-    edges = peaks.day_edges(panel.grid, panel.periods + lead, length - lead)
-    quantiles = np.round([*peaks.QUANTILES, 1 - risk], 12)
-    reach = edges[-1] - panel.periods
-    days = Forecasts.of(model, network.demand, end, reach, quantiles, progress)
-    ahead = replace(days, values=days.values[:, :, :length])
-
-    medians, uppers = situation.by_counter(ahead.at(0.5)[:, 0]), situation.upper_loads(ahead)
-    savings = savings_at(network, panel.periods, situation.limits, watts)
-    plan, kwh = situation.plan_sleep(uppers, savings), savings.kwh(medians)
-    schedule = build_schedule(
-        situation, plan.asleep, uppers, kwh if savings.known else None, timing.now()
-    )
-
-    stale = situation.status.down & (situation.status.off_for >= periods_a_day(panel.grid))
-    borrowed = situation.borrowed_loads(medians)
-    outlooks, congested, busiest = {}, {}, {}
-    for place, name in enumerate(panel.names):
-        rows, limits = rows_of(panel, place), situation.limits[place]
-        carried = ahead.take(rows)
-        carried.values[:, 0] += borrowed[place][..., None]
-        advised = Forecasts(end + lead, carried.quantiles, carried.values[:, :, lead:])
-        outlooks[name] = Outlook(carried.only(np.unique([*FAN, 1 - risk])), limits)
-        congested[name] = peaks.congestion(panel, advised, limits.capacity, stale, risk)
-        busiest[name] = peaks.busy_hours(part_of(panel, place), days.at(0.5)[rows, 0], edges)
-
-    remarks = remarks_on(situation, savings)
-    if schedule.windows and not schedule.timezone:
-        remarks.append(
-            f"The data have no time zone, so the schedule has this machine's offset, "
-            f"{schedule.starts_at:%z}; set `timezone` if the network's differs"
-        )
-    return Advice(
-        situation=situation,
-        model=model,
-        outlooks=outlooks,
-        plan=plan,
-        schedule=schedule,
-        windows=window_table(situation, plan.asleep, kwh),
-        congested=peaks.ranked(joined_counters(congested)),
-        busiest=joined_counters(busiest),
-        evaluation=None,
-        record=None,
-        remarks=tuple(remarks),
     )
 
 
@@ -203,14 +144,14 @@ def _backtest(
 
 
 def _check_reach(panel: Panel, lead: int, length: int) -> None:
-    """Past the leads that the model is trained for, its bands only widen."""
+    """Past the leads that the default model is trained for, its bands only widen."""
     period = panel.grid.period
     if length * period <= LONGEST_LEAD_DAYS * DAY:
         return
     gap = f", as `start` is {format_span(lead * period)} after it" if lead else ""
     raise CelltideError(
         f"the advice would reach {format_span(length * period)} past the end of the data{gap}, "
-        f"and the model is trained for {LONGEST_LEAD_DAYS}d; for congestion further ahead, use "
+        f"and the limit is {LONGEST_LEAD_DAYS}d; for congestion further ahead, use "
         "celltide capacity"
     )
 

@@ -95,7 +95,7 @@ def read_cells(
         # A cell that has a row for each counter need not repeat its other entries in all of them.
         given = values.is_not_null().to_numpy() if counter_column else np.ones(len(rows), bool)
         lines = np.flatnonzero(given & (rows >= 0))
-        meant = pl.Series(places_of(values, ids)) if entry == "covered_by" else values
+        meant = _respelled(values, ids) if entry == "covered_by" else values
         _refuse_conflicts(table, names, lines, rows, meant)
         by_cell[entry] = values.clear(len(ids)).scatter(rows[lines], values.gather(lines))
 
@@ -122,6 +122,12 @@ def counter_named(typed: str, panel: Panel, where: str) -> str:
             "read it too with `value_col`, or correct the name"
         )
     return panel.names[found[0]]
+
+
+def _respelled(names: pl.Series, ids: pl.Series) -> pl.Series:
+    """`names` as `ids` spells them, where it has them."""
+    rows = pl.Series(places_of(names, ids))
+    return ids.gather(rows.set(rows < 0, None)).fill_null(names)
 
 
 def _cells_of(panel: Panel, entries: dict[Entry, pl.Series], remarks: tuple[str, ...]) -> Cells:

@@ -69,7 +69,7 @@ def down_warnings(down: pl.DataFrame) -> list[str]:
     return [sentence]
 
 
-def remarks_on(situation: Situation, savings: Savings) -> list[str]:
+def remarks_on(situation: Situation, savings: Savings, schedule: Schedule) -> list[str]:
     """What was assumed, and why some of the advice may be empty."""
     network, rules = situation.network, situation.rules
     panel, covers, period = network.reported, network.covers, network.reported.grid.period
@@ -97,6 +97,11 @@ def remarks_on(situation: Situation, savings: Savings) -> list[str]:
         remarks.append("No cell can sleep: loads below zero need `sleep_below` or `cells`")
     if period >= DAY:
         remarks.append("Periods of a day have no busy hour")
+    if schedule.windows and not schedule.timezone:
+        remarks.append(
+            "The data have no time zone, so the schedule has this machine's offset, "
+            f"{schedule.starts_at:%z}; set `timezone` if the network's differs"
+        )
     return remarks
 
 
