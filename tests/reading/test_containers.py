@@ -88,6 +88,6 @@ def test_a_workbook_as_a_report(tmp_path):
 def test_sheets_that_differ_are_listed(tmp_path):
     bad = [("Cell", "Time", "UL"), *ROWS[:5], ("007", ROWS[5][1], "many")]
     path = workbook(tmp_path / "a.xlsx", Down=[("Cell", "Time", "DL"), *ROWS], Up=bad)
-    assert "'Down', 'Up'; choose with --sheet" in refusal(path)
+    assert "'Down', 'Up'; choose with `sheet`" in refusal(path)
     assert rows_of(path, sheet="down") == ROWS
     assert "sheet 'Up', row 7: 'many'" in refusal(path, sheet="Up")

@@ -92,7 +92,7 @@ def test_repeats_collapse_and_conflicts_are_named(tmp_path, monkeypatch):
     assert (panel.to_frame().rows(), panel.notes.duplicates) == (ROWS, 2160)
     message = refusal(pl.concat([FRAME, FRAME[80].with_columns(y=9.5)]))
     assert all(
-        w in message for w in ("'0420'", "2026-03-11 08:00", "row 80", "row 216", "--conflicts")
+        w in message for w in ("'0420'", "2026-03-11 08:00", "row 80", "row 216", "`conflicts`")
     )
 
 
@@ -103,8 +103,8 @@ def test_repeats_collapse_and_conflicts_are_named(tmp_path, monkeypatch):
         (FRAME.with_columns(y=None), "no row has a value"),
         (FRAME.with_columns(y="ds"), "'y' holds Datetime"),
         (FRAME.with_columns(ds=pl.int_range(216)), "is not a time"),
-        (FRAME.drop("ds"), "--time-col"),
-        (FRAME.drop("y"), "--value-col"),
+        (FRAME.drop("ds"), "`time_col`"),
+        (FRAME.drop("y"), "`value_col`"),
         (np.zeros(3), "ndarray"),
         ([FRAME], "paths"),
     ],

@@ -53,8 +53,8 @@ def test_periods_of_two_lengths(tmp_path):
 @pytest.mark.parametrize(
     ("text", "counter", "words"),
     [
-        (document(block(1, 5)), None, "'Users', 'Volume'; choose with --value-col"),
-        (document(block(1, 5)), "Bytes", "its counters are 'Users', 'Volume'"),
+        (document(block(1, 5)), None, "'Volume', 'Users'; choose with `value_col`"),
+        (document(block(1, 5)), "Bytes", "its counters are 'Volume', 'Users'"),
         (document(block(1, 5), block(2, "1,2,3")), "Volume", "line 2: '1,2,3'"),
         (document(block(1, "", listed=True)), "Users", "1 results for 2 counters"),
         (document(block(1, 5, duration="soon")), "Volume", "'soon'"),

@@ -66,7 +66,7 @@ def test_encodings_across_block_ends(tmp_path, encoding, monkeypatch):
 def test_another_encoding_is_named(tmp_path):
     rows = traffic(["北京-1"])
     assert rows_of(saved(tmp_path, as_csv(rows), encoding="gbk"), encoding="gbk") == rows
-    assert "--encoding" in refusal(tmp_path / "export.csv", encoding="ascii")
+    assert "`encoding`" in refusal(tmp_path / "export.csv", encoding="ascii")
 
 
 @pytest.mark.parametrize("word", ["", "NIL", "null", "/0", "N/A", "-", "#DIV/0!", "NaN"])
@@ -104,7 +104,7 @@ def test_numbers_that_leave_the_mark_open(tmp_path):
     commas = saved(tmp_path, as_csv(rows, number=lambda y: f'"{y:,.0f}"'))
     assert rows_of(commas) == rows
     points = as_csv(rows, number=lambda y: f"{y / 1000:.3f}", separator=";")
-    assert "--decimal" in refusal(saved(tmp_path, points))
+    assert "`decimal=" in refusal(saved(tmp_path, points))
     assert rows_of(tmp_path / "export.csv", decimal=",") == rows
     proof = saved(tmp_path, "unique_id;ds;y\nz;2026-03-11 00:00;0,5\n", "other.csv")
     assert rows_of([tmp_path / "export.csv", proof])[:-1] == rows
@@ -113,11 +113,11 @@ def test_numbers_that_leave_the_mark_open(tmp_path):
 def test_columns_that_could_be_meant_are_listed(tmp_path):
     two = as_csv(ROWS, "Cell,Time,DL Traffic,Traffic", number=lambda y: f"{y},1")
     message = refusal(saved(tmp_path, two))
-    assert all(word in message for word in ("'DL Traffic'", "'Traffic'", "--value-col"))
+    assert all(word in message for word in ("'DL Traffic'", "'Traffic'", "`value_col`"))
     assert rows_of(tmp_path / "export.csv", value_col="dl traffic") == ROWS
     assert "'DL Traffic'" in refusal(tmp_path / "export.csv", value_col="UL")
     ids = as_csv(ROWS, "Cell Name,Time,Traffic,Cell ID", number=lambda y: f"{y},1")
-    assert "--id-col" in refusal(saved(tmp_path, ids))
+    assert "`id_col`" in refusal(saved(tmp_path, ids))
 
 
 def test_a_column_that_starts_empty_is_still_a_candidate(tmp_path):
@@ -140,7 +140,7 @@ def test_a_name_merged_over_two_columns(tmp_path):
 def test_ids_of_several_columns_and_sites(tmp_path):
     rows = traffic(["North,1", "North,2", "South,1"])
     path = saved(tmp_path, as_csv(rows, "eNodeB,Cell,Time,Traffic"))
-    assert "--id-col" in refusal(path)
+    assert "`id_col=A,B`" in refusal(path)
     panel = read(path, id_col="enodeb,cell", site_col="eNodeB")
     assert panel.ids.to_list() == ["North/1", "North/2", "South/1"]
     assert panel.sites.to_list() == ["North", "North", "South"]
@@ -152,8 +152,8 @@ def test_one_column_for_each_cell(tmp_path):
     lines = [f"{t};{y};{y + 500};{y + 1000}".replace(".", ",") for _, t, y in ROWS[:72]]
     path = saved(tmp_path, "\n".join(["Title", ";007;0420;Forlì-3", *lines, "Total;1;2;3"]))
     assert rows_of(path, wide=True) == ROWS
-    assert "--wide" in refusal(path)
-    assert "--wide" in refusal(saved(tmp_path, CLEAN), wide=True)
+    assert "`wide`" in refusal(path)
+    assert "`wide`" in refusal(saved(tmp_path, CLEAN), wide=True)
 
 
 @pytest.mark.parametrize("content", ["", "\n\n", HEADER, BODY, "just words\n", "\0\1\2"])

@@ -55,14 +55,14 @@ def test_day_or_month(tmp_path):
         return saved(tmp_path, as_csv(rows, time=lambda t: t.strftime(spelling)))
 
     day = traffic(periods=24, start=datetime(2026, 4, 3))
-    assert "--time-format" in refusal(path(day, "%d/%m/%Y %H:%M"))
+    assert "`time_format" in refusal(path(day, "%d/%m/%Y %H:%M"))
     assert rows_of(path(day, "%d/%m/%Y %H:%M"), time_format="%d/%m/%Y %H:%M") == day
     assert rows_of(path(day, "%m/%d/%Y %H:%M"), time_format="%m/%d/%Y") == day
     assert rows_of(path(day, "%Hh on day %j of %Y"), time_format="%Hh on day %j of %Y") == day
     days = traffic(start=datetime(2026, 4, 3))
     assert rows_of(path(days, "%d/%m/%Y %H:%M")) == rows_of(path(days, "%m/%d/%Y %H:%M")) == days
     months = [("a", datetime(2026, month, 1), 1.0) for month in range(1, 13)]
-    assert "--time-format" in refusal(path(months, "%d/%m/%Y"))
+    assert "`time_format" in refusal(path(months, "%d/%m/%Y"))
 
 
 def test_times_that_mark_the_end(tmp_path):
@@ -90,7 +90,7 @@ def test_the_period_is_found(minutes):
 
 
 def test_one_observation_needs_a_period():
-    assert "--freq" in refusal(frame(ROWS[:1]))
+    assert "`freq`" in refusal(frame(ROWS[:1]))
     assert read(frame(ROWS[:1]), freq="1h").grid.period == HOUR
     assert read(frame([ROWS[0], ROWS[3]]), freq="1h").periods == 4
     assert "not a multiple" in refusal(frame(ROWS), freq="15min")
@@ -141,13 +141,13 @@ def test_a_repeated_hour_in_no_order_is_not_guessed(tmp_path):
     others = [row for row in rows if (row[1].day, row[1].hour) != (25, 2)]
     assert in_utc(panel.to_frame().rows()) == in_utc(others)
     assert "6 rows" in panel.notes.remarks[0]
-    assert "--timezone" in refusal(path)
+    assert "`timezone`" in refusal(path)
 
 
 def test_a_time_that_never_was():
     rows = traffic(start=datetime(2026, 3, 28))
     assert "skipped 2026-03-29 02:00" in refusal(frame(rows), timezone="Europe/Rome")
-    assert "--timezone" in refusal(frame(rows), timezone="Rome")
+    assert "`timezone`" in refusal(frame(rows), timezone="Rome")
 
 
 def test_zones_are_kept(tmp_path):
@@ -185,7 +185,7 @@ def test_a_nearly_whole_period_is_scaled_up():
 def test_hours_among_quarters():
     hourly = [("a", START + step * HOUR, 4.0) for step in range(24)]
     quarters = [("a", START + (96 + step) * 15 * MINUTE, 1.0) for step in range(96)]
-    assert "--freq 1h" in refusal(frame(hourly + quarters))
+    assert "`freq=1h`" in refusal(frame(hourly + quarters))
     assert [y for *_, y in rows_of(frame(hourly + quarters), freq="1h")] == [4.0] * 48
     assert rows_of(frame(hourly + quarters), freq="15min") == hourly + quarters
 

@@ -48,11 +48,11 @@ class CellParts:
         if rows <= LARGE_ROWS:
             return None
         table = parquet_table(files[0], str(files[0]), files[0].stem)
-        roles = find_roles(table.columns, ReadOptions.of(**options), table.name)
-        if not roles.ids or not roles.times:
+        roles = find_roles(table, ReadOptions.of(**options))
+        if not roles.ids or not roles.time.date:
             return None
         names = _scan(files).collect_schema().names()
-        id_column, time_column = names[roles.ids[0].index], names[roles.times[0].index]
+        id_column, time_column = names[roles.ids[0].index], names[roles.time.date[0].index]
         index = _index(files, id_column)
         size = max(PART_ROWS * len(index) // rows, 1)
         columns = [names[column.index] for column in roles.used]
@@ -115,9 +115,9 @@ def _parquet_files(data: Any) -> list[Path]:
             return []
     files = []
     for source in sources(paths):
-        if source.path is None or not source.head.startswith(b"PAR1"):
+        if not source.on_disk or not source.is_parquet:
             return []
-        files.append(source.path)
+        files.append(Path(source.name))
     return files
 
 

@@ -1,55 +1,60 @@
 """Telecom Italia's sets for Milan and Trentino: Barlacchi et al., Scientific Data 2:150055 (2015).
 
-`celltide.read` gives one series of these files. This module gives all three, and the grid.
+`celltide.read` reads the daily files. This module gives each series as a Panel, and the grid.
 """
 
 import json
 import os
 from collections.abc import Iterable
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
-from celltide.data.activity import SERIES, activity_batches, is_activity
-from celltide.data.contents import contents
-from celltide.io.assemble.assembly import assemble
-from celltide.io.batches import Batch
-from celltide.io.formats.sources import Source, sources
+from celltide.data.activity import SERIES, TelecomItalia, is_copy, published_separator
+from celltide.data.reading import read
+from celltide.io.formats.contents import file_tables
+from celltide.io.formats.folders import PathLike
+from celltide.io.formats.sources import sources
+from celltide.io.formats.text import blocks
 from celltide.io.options import ReadOptions
 from celltide.io.parse.names import plain
 
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+def read_activity(
+    paths: PathLike | Iterable[PathLike], freq: str | None = None
+) -> dict[str, Panel]:
+    """The `sms`, `call` and `internet` panels of daily files, in one pass.
+
+    `paths` are files, archives or folders. `freq` is the period, from "10min"; by default an hour.
+
+    >>> read_activity("milan/")["internet"].to_frame()
+    """
+    files = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if files and Path(files[0]).exists() and not is_activity_file(files[0]):
+        raise CelltideError(f"{files[0]} is not one of Telecom Italia's daily files")
+    panel = read(files, value_col=list(SERIES), freq=freq)
+    return {series: panel.only(series) for series in SERIES}
 
 
-def read_activity(paths: Paths, freq: str | None = None) -> dict[str, Panel]:
-    """The `sms`, `call` and `internet` panels of daily files, in one pass; hourly by default."""
-    options = ReadOptions(freq=freq)
-    found: dict[str, list[Batch]] = {series: [] for series in SERIES}
-    for source in sources([paths] if isinstance(paths, str | os.PathLike) else paths):
-        for content in contents(source, options):
-            if isinstance(content, Source) or not is_activity(content):
-                raise CelltideError(f"{source.name} is not one of Telecom Italia's daily files")
-            for batches in activity_batches(content, list(SERIES), options):
-                for series, batch in zip(SERIES, batches, strict=True):
-                    found[series].append(batch)
-    if not found["sms"]:
-        raise CelltideError("there are no files to read")
-    return {series: assemble(found.pop(series), options, []) for series in SERIES}
-
-
-def is_activity_file(path: str | os.PathLike[str]) -> bool:
+def is_activity_file(path: PathLike) -> bool:
     """Whether `path`, or the first file in it, is one of the daily files."""
     try:
-        firsts = (contents(source, ReadOptions())[0] for source in sources([path]))
-        return any(map(is_activity, islice(firsts, 1)))
+        for source in sources([path]):
+            is_text = not source.is_parquet and not source.is_workbook
+            if is_text and published_separator(next(blocks(source, None), b"")):
+                return True
+            break
+        tables = file_tables([path], ReadOptions(), TelecomItalia(), passed_over=[])
+        return any(map(is_copy, islice(tables, 1)))
     except CelltideError:
         return False
 
 
-def read_squares(path: str | os.PathLike[str]) -> pl.DataFrame:
+def read_squares(path: PathLike) -> pl.DataFrame:
     """`unique_id`, `lon` and `lat` of each square's centre, from the grid's GeoJSON."""
     rows = []
     try:

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +10,14 @@ import polars as pl
 
 from celltide.core.errors import CelltideError
 from celltide.core.wording import quoted
-from celltide.io.batches import clean_names
 from celltide.io.coding import encode
-from celltide.io.formats.delimited import SEPARATORS, split
-from celltide.io.formats.frames import as_polars
-from celltide.io.formats.sources import Source, is_workbook, sources
+from celltide.io.formats.fields import read_fields, sample_of
+from celltide.io.formats.frames import as_polars, collected
+from celltide.io.formats.sources import Source, sources
 from celltide.io.formats.text import blocks
+from celltide.io.parse.dates import AmbiguousDateError
+from celltide.io.parse.header import SAMPLE_ROWS, Rows, header_row, without_titles
+from celltide.io.parse.labels import clean_names
 from celltide.io.parse.names import plain
 from celltide.io.parse.numerals import (
     NotANumberError,
@@ -25,7 +26,10 @@ from celltide.io.parse.numerals import (
     is_number,
     parse_numbers,
 )
-from celltide.io.parse.times import parse_times, time_kind
+from celltide.io.parse.table import places
+from celltide.io.parse.times import Shape, parse_times, shape_of
+
+_COMMENT = "^(# |sep=|```)"
 
 
 @dataclass(frozen=True)
@@ -56,48 +60,54 @@ class SideTable:
         return clean_names(self.text[column])
 
     def numbers(self, column: str, decimal: str | None = None) -> pl.Series:
+        """The column as finite numbers, null where one is missing."""
         text = self.text[column]
         mark = decimal or decimal_mark(text) or assumed_mark(text, self.separator, self.name)
         try:
             numbers = parse_numbers(text, mark).fill_nan(None)
-            for row in numbers.is_infinite().arg_true():
-                raise NotANumberError(text[row], row)
-            return numbers
+            infinite = numbers.is_infinite().arg_true()
+            if len(infinite):
+                raise NotANumberError(text[infinite[0]], infinite[0])
         except NotANumberError as error:
-            where = f"{self.name}, line {self.lines[error.row]}"
-            raise CelltideError(f"{where}: {error} (in {column!r})") from None
+            raise CelltideError(f"{self.place(error.row)}: {error} (in {column!r})") from None
+        return numbers
 
     def times(self, column: str, time_format: str | None = None) -> pl.Series:
+        """The column as times, null where one is missing."""
         text = self.text[column]
+        coded = encode(text)
         try:
-            coded = encode(text)
             times = parse_times(coded.distinct, time_format, consecutive=False).gather(coded.codes)
         except CelltideError as error:
-            cause = str(error).partition("; give --time-format")[0]  # which is for the traffic
+            cause = (
+                error.cause if isinstance(error, AmbiguousDateError) else str(error).split(";")[0]
+            )
             raise CelltideError(f"{self.name}: {cause}; write dates like 2026-12-25") from None
-        for row in (times.is_null() & text.is_not_null()).arg_true():
-            raise CelltideError(f"{self.name}, line {self.lines[row]}: {text[row]!r} is not a date")
-        return times
+        wrong = (times.is_null() & text.is_not_null()).arg_true()
+        if len(wrong):
+            raise CelltideError(f"{self.place(wrong[0])}: {text[wrong[0]]!r} is not a date")
+        return times.alias(column)
 
 
 def read_side_table(
-    path: Any, expected: Sequence[str] = (), encoding: str | None = None
+    source: Any, expected: Sequence[str] = (), encoding: str | None = None
 ) -> SideTable:
     """Read a file or a frame as text, without titles, blank rows, `#` comments and totals.
 
-    The header is the first row with one of the `expected` names, or else the first full row. If
-    that holds a date or a number there is no header, and columns are named column_1 and so on.
+    The header is the row that names most columns, where the `expected` names count most. If there
+    is none above the first date or number, the columns are named column_1 and so on.
     """
-    if not isinstance(path, str | os.PathLike):
-        return _from_frame("the frame", as_polars(path))
-    for source in sources([path]):
-        if source.head.startswith(b"PAR1"):
-            try:
-                return _from_frame(source.name, pl.read_parquet(source.whole(), glob=False))
-            except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-                raise CelltideError(f"{source.name} is not a whole Parquet file") from error
-        return _table(source.name, *_rows(source, encoding), {plain(name) for name in expected})
-    raise CelltideError(f"{path} is empty")
+    if not isinstance(source, str | os.PathLike):
+        return _from_frame("the frame", as_polars(source))
+    known = {plain(name) for name in expected}
+    for file in sources([source]):
+        if file.is_parquet:
+            return _from_frame(
+                file.name, collected(pl.scan_parquet(file.whole(), glob=False), file.name)
+            )
+        text, separator = _all_fields(file, encoding)
+        return _from_fields(file.name, text, separator, lambda entry: plain(entry) in known)
+    raise CelltideError(f"{source} is empty")
 
 
 def _from_frame(name: str, frame: pl.DataFrame) -> SideTable:
@@ -112,53 +122,74 @@ def _from_frame(name: str, frame: pl.DataFrame) -> SideTable:
     return SideTable(name, pl.DataFrame(columns), list(range(1, len(frame) + 1)), ",")
 
 
-def _rows(source: Source, encoding: str | None) -> tuple[list[list[str]], list[int], str | None]:
-    if is_workbook(source):
-        from celltide.io.formats.workbooks import sheets, text_rows
+def _all_fields(file: Source, encoding: str | None) -> tuple[pl.DataFrame, str]:
+    """A row for each line of a text or of a workbook's first sheet, and the separator."""
+    if file.is_workbook:
+        from celltide.io.formats.sheets import sheets
 
-        rows = next((text_rows(frame) for _, frame in sheets(source, None)), [])
-        return rows, list(range(1, len(rows) + 1)), ","
-    content = b"".join(blocks(source, encoding))
+        sheet = next(sheets(file, None), None)
+        if sheet is None:
+            raise CelltideError(f"{file.name} is empty")
+        columns = {str(index): sheet.shown(index, 0) for index in range(sheet.text.width)}
+        return pl.DataFrame(columns), ","
+    content = b"".join(blocks(file, encoding))
+    separator, rows, _ = sample_of(content, count_data=lambda rows: 0)
+    indices = list(
+        range(max(map(len, rows), default=1) + 1)
+    )  # one more shows a row that is too wide
+    return read_fields(content, separator, indices, places(file.name, "line", 1)), separator
 
-    def evenness(separator: str) -> float:
-        rows = [row for row in split(content, separator, 200)[0] if any(row)]
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        return max(widths.values(), default=0)
 
-    separator = max(SEPARATORS, key=evenness) if any(map(evenness, SEPARATORS)) else ","
-    return *split(content, separator, None), separator
-
-
-def _table(
-    name: str, rows: list[list[str]], lines: list[int], separator: str | None, expected: set[str]
+def _from_fields(
+    name: str, fields: pl.DataFrame, separator: str, is_usual: Callable[[str], bool]
 ) -> SideTable:
-    kept = [
-        i for i, row in enumerate(rows) if any(row) and not row[0].startswith(("# ", "sep=", "```"))
-    ]
-    if not kept:
+    fields = fields.select(pl.all().str.strip_chars().replace("", None))
+    is_blank = fields.select(pl.all_horizontal(pl.all().is_null())).to_series()
+    is_kept = ~is_blank & ~fields.to_series().str.contains(_COMMENT).fill_null(False)
+    fields, lines = fields.filter(is_kept), is_kept.arg_true() + 1
+    if fields.is_empty():
         raise CelltideError(f"{name} is empty")
-    filled = {i: sum(map(bool, rows[i])) for i in kept}
-    usual = Counter(filled.values()).most_common(1)[0][0]
-    named = [i for i in kept if expected & {plain(entry) for entry in rows[i] if entry}]
-    full = [i for i in kept if filled[i] >= min(usual, 2)]
-    top = next(iter([i for i in named if i in full] or named or full))
-    header = rows[top]
-    if not named and any(is_number(entry) or time_kind(entry) for entry in header):
-        header = [""] * max(len(rows[i]) for i in kept)
-        top = next(i for i in kept if i == top or any(map(time_kind, rows[i])))
-    body = [i for i in kept if i >= top and rows[i] != header]
-    if body and not rows[body[0]][0] and not re.search(r"\d", "".join(rows[body[0]])):
-        body.pop(0)  # units
-    if body and re.match(r"(?i)(grand )?total\b", rows[body[-1]][0]):
-        body.pop()
-    names = [entry or f"column_{at}" for at, entry in enumerate(header, 1)]
-    if len(set(names)) < len(names):
-        raise CelltideError(f"{name}, line {lines[top]}: two columns have the same name")
-    for i in body:
-        if any(rows[i][len(names) :]):
-            raise CelltideError(f"{name}, line {lines[i]} has more fields than the header")
-    padded = [
-        [entry or None for entry in (rows[i] + [""] * len(names))[: len(names)]] for i in body
-    ]
-    text = pl.DataFrame(padded, schema=dict.fromkeys(names, pl.String), orient="row")
-    return SideTable(name, text, [lines[i] for i in body], separator)
+    rows = [[entry or "" for entry in row] for row in fields.head(SAMPLE_ROWS).iter_rows()]
+    header, first = _header(rows, is_usual)
+    named = [entry for entry in header if entry]
+    if len(set(named)) < len(named):
+        raise CelltideError(f"{name}, line {lines[first - 1]}: two columns have the same name")
+
+    is_data = pl.int_range(pl.len()) >= first
+    if named:
+        same = [pl.nth(index).fill_null("") == entry for index, entry in enumerate(header)]
+        is_data &= ~pl.all_horizontal(same)
+    is_total = pl.first().str.contains(r"(?i)^(grand )?total\b").fill_null(False)
+    is_data &= ~(is_total & (pl.int_range(pl.len()) == pl.len() - 1))
+    is_kept = fields.select(is_data).to_series()
+    fields, lines = fields.filter(is_kept), lines.filter(is_kept)
+
+    for extra in fields.get_columns()[len(header) :]:
+        if extra.null_count() < len(extra):
+            line = lines[extra.is_not_null().arg_true()[0]]
+            raise CelltideError(f"{name}, line {line} has more fields than the header")
+    text = fields[:, : len(header)]
+    text.columns = [entry or f"column_{number}" for number, entry in enumerate(header, 1)]
+    return SideTable(name, text, lines.to_list(), separator)
+
+
+def _header(rows: Rows, is_usual: Callable[[str], bool]) -> tuple[list[str], int]:
+    """The columns' names, which are blank if there is no header, and the first row of data."""
+
+    def width(row: list[str]) -> int:
+        return max(index for index, entry in enumerate(row, 1) if entry)
+
+    def is_data(row: list[str]) -> bool:
+        has_figure = any(is_number(entry) or shape_of(entry) is not Shape.TEXT for entry in row)
+        return has_figure and not any(is_usual(entry) for entry in row[1:] if entry)
+
+    data = [number for number, row in enumerate(rows) if is_data(row)]
+    # The header may be followed by no row at all, and a table may hold only words.
+    padded = [*rows, max(rows, key=width)]
+    top = header_row(padded, without_titles(padded, [*data, len(rows)], is_usual), is_usual)
+    if top is None or (data and width(rows[top]) == 1 < width(rows[data[0]])):
+        return [""] * max(map(width, rows)), data[0] if data else 0
+    header = rows[top][: width(rows[top])]
+    below = rows[top + 1] if top + 1 < len(rows) else ["1"]
+    has_units = not below[0] and not re.search(r"\d", "".join(below))
+    return header, top + 1 + has_units

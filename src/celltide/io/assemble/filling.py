@@ -1,156 +1,139 @@
-"""Rows into the grid: repeats collapse, conflicts stop, and a repeated hour is told apart."""
+"""One counter's rows into the grid: repeats collapse, and conflicts stop or are resolved."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 
+from celltide.core.arrays import Floats, Ints
 from celltide.core.errors import CelltideError
-from celltide.core.wording import counted
+from celltide.core.wording import counted, quoted
+from celltide.io.assemble.parts import Export, Findings
+from celltide.io.assemble.repeated_hour import second_showings
 from celltide.io.assemble.timeline import Timeline
-from celltide.io.batches import Batch
+from celltide.io.parse.batches import Batch
+from celltide.io.parse.time_columns import may_hold_time
 
-Index = NDArray[np.integer]
 
-
-@dataclass(frozen=True)
-class Placed:
-    """A batch, with the panel's cell and the timeline's time for each of its distinct entries."""
+class _Placed(NamedTuple):
+    """A batch's values, and their slots in the flattened grid. `rows` is None for all rows."""
 
     batch: Batch
-    cells: Index
-    times: Index
+    rows: Ints | None
+    slots: Ints
+    values: Floats
+
+    def place(self, index: int) -> str:
+        return self.batch.place(index if self.rows is None else self.rows[index])
 
 
-@dataclass(frozen=True)
-class Filled:
-    values: NDArray[np.floating]
-    duplicates: int
-    conflicts: int
-    remarks: list[str]
+class _Rows:
+    """The rows that have a value and a place. Each walk works them out again, to save memory."""
+
+    def __init__(self, export: Export, key: str, timeline: Timeline) -> None:
+        self.parts = [part for part in export.parts if key in part.batch.readings]
+        self.key = key
+        self.timeline = timeline
+        self.moves = second_showings(self.parts, key, timeline)
+
+    def __iter__(self) -> Iterator[_Placed]:
+        return map(self.placed, range(len(self.parts)))
+
+    def placed(self, index: int) -> _Placed:
+        part = self.parts[index]
+        batch, values = part.batch, part.batch.readings[self.key].values
+        position_of_time = self.timeline.positions[part.times]
+        positions = position_of_time.take(batch.time.codes)
+        if index in self.moves:
+            positions[self.moves[index].rows] = self.moves[index].positions
+        slots = (part.cells * self.timeline.periods).take(batch.cell.codes)
+        dropped = np.isnan(values)
+        if index in self.moves or (position_of_time < 0).any() or (part.cells < 0).any():
+            dropped |= (positions < 0) | (slots < 0)
+        slots += positions
+        if not dropped.any():
+            return _Placed(batch, None, slots, values)
+        rows = np.flatnonzero(~dropped)
+        return _Placed(batch, rows, slots[rows], values[rows])
 
 
-def fill(parts: list[Placed], ids: pl.Series, timeline: Timeline, conflicts: str) -> Filled:
-    kind = np.result_type(*{part.batch.values.dtype for part in parts})
-    grid = np.full(len(ids) * timeline.periods, np.nan, kind)
-    second, unordered = _second_showings(parts, timeline)
-
-    def rows(order: int = 1) -> Iterator[tuple[Batch, Index | None, Index, NDArray[np.floating]]]:
-        """Each batch's rows that have a value and a place: which they are, their slots, values."""
-        for part, (moved, to) in list(zip(parts, second, strict=True))[::order]:
-            batch, positions = part.batch, timeline.positions[part.times]
-            lost = (positions < 0).any() or (to < 0).any()
-            positions = positions.take(batch.time.codes)
-            positions[moved] = to
-            slots = (part.cells * timeline.periods).take(batch.cell.codes)
-            slots += positions
-            dropped = np.isnan(batch.values)
-            if lost:
-                dropped |= positions < 0
-            if dropped.any():
-                kept = np.flatnonzero(~dropped)[::order]
-                yield batch, kept, slots[kept], batch.values[kept]
-            else:
-                yield batch, None, slots[::order], batch.values[::order]
-
-    count = 0
-    for _, _, slots, values in rows(-1 if conflicts == "first" else 1):
-        grid[slots] = values
-        count += len(slots)
-    repeats, contested, differing = count - int(np.count_nonzero(grid == grid)), 0, 0
-    if repeats:
-        disputed = np.concatenate([slots[grid[slots] != values] for _, _, slots, values in rows()])
-        contested, differing = len(np.unique(disputed)), len(disputed)
-        if contested and conflicts == "error":
-            found = []
-            for batch, kept, slots, values in rows():
-                for at in np.flatnonzero(slots == disputed[0])[:100]:
-                    found.append((values[at], batch.place(at if kept is None else kept[at])))
-            cell, position = divmod(int(disputed[0]), timeline.periods)
-            raise _conflict(found, ids[cell], timeline, position, contested, count - repeats)
-        if conflicts == "max":
-            for _, _, slots, values in rows():
-                np.maximum.at(grid, slots, values.astype(kind))
-        elif conflicts in ("sum", "mean"):
-            grid *= 0
-            tally = np.zeros(len(grid), np.uint32)
-            for _, _, slots, values in rows():
-                np.add.at(grid, slots, values.astype(kind))
-                np.add.at(tally, slots, np.uint32(1))
-            contested, differing = int((tally > 1).sum()), repeats
-            if conflicts == "mean":
-                grid /= np.maximum(tally, 1)
-    remarks = [
-        f"Left out {counted(unordered, 'row')} of the hour that the clocks repeated: the rows are "
-        "not in order of time, so the first cannot be told from the second"
-    ] * bool(unordered)
-    return Filled(grid.reshape(len(ids), -1), repeats - differing, contested, remarks)
-
-
-def _conflict(
-    found: list[tuple[float, str]], cell: object, line: Timeline, at: int, count: int, total: int
-) -> CelltideError:
-    first = found[0]
-    other = next(row for row in found if row[0] != first[0])
-    time = line.grid.times([at])[0]
-    advice = "Choose with --conflicts first, last, sum, mean or max"
-    if 4 * count > total:
-        advice += ", or with --id-col A,B if another column tells these rows apart"
-    elif line.grid.timezone is None and (time.hour < 4 or time.hour == 23):
-        advice += ", or give --timezone if the clocks went back then"
-    more = f", and {counted(count - 1, 'more such conflict')}" if count > 1 else ""
-    return CelltideError(
-        f"cell {cell!r} has different values for {time}: {first[0]} ({first[1]}) and "
-        f"{other[0]} ({other[1]}){more}. {advice}"
+def fill(
+    export: Export, key: str, timeline: Timeline, conflicts: str, findings: Findings
+) -> Floats:
+    """The counter `key` by cell and position. `conflicts` is as the option."""
+    rows = _Rows(export, key, timeline)
+    dtype = np.result_type(
+        np.float32, *{part.batch.readings[key].values.dtype for part in rows.parts}
     )
+    grid = np.full(len(export.ids) * timeline.periods, np.nan, dtype)
+    order = -1 if conflicts == "first" else 1  # what is written last stays
+    count = 0
+    for index in range(len(rows.parts))[::order]:
+        placed = rows.placed(index)
+        grid[placed.slots[::order]] = placed.values[::order]
+        count += len(placed.slots)
+    filled = grid.size - int(np.count_nonzero(np.isnan(grid)))
+    if count > filled:
+        disputed = np.concatenate([p.slots[grid[p.slots] != p.values] for p in rows])
+        contested = len(np.unique(disputed))
+        if contested and conflicts == "error":
+            raise _conflict(rows, export, int(disputed[0]), contested, filled)
+        if conflicts in ("sum", "mean"):  # every row counts, equal or not
+            findings.conflicts += _add_up(grid, rows, conflicts)
+        else:
+            findings.conflicts += contested
+            findings.duplicates = max(findings.duplicates, count - filled - len(disputed))
+        if conflicts == "max":
+            for placed in rows:
+                np.maximum.at(grid, placed.slots, placed.values.astype(dtype))
+    unordered = sum(int((moves.positions < 0).sum()) for moves in rows.moves.values())
+    if unordered:
+        findings.remarks.append(
+            f"Left out {counted(unordered, 'row')} of the hour that the clocks repeated: the rows "
+            "are not in order of time, so the first cannot be told from the second"
+        )
+    return grid.reshape(len(export.ids), -1)
 
 
-def _second_showings(parts: list[Placed], line: Timeline) -> tuple[list[tuple[Index, Index]], int]:
-    """For each batch, the rows that belong to the second showing of a time, and their positions.
-
-    Of a cell's rows for such a time, the first in the file is the earlier, unless the file runs
-    backwards. Rows of a file in no order go to position -1; their count comes second.
-    """
-    nothing = np.empty(0, np.int64)
-    if (line.again < 0).all():
-        return [(nothing, nothing)] * len(parts), 0
-    frames = []
-    for number, part in enumerate(parts):
-        batch = part.batch
-        rows = np.flatnonzero((line.again[part.times] >= 0)[batch.time.codes])
-        times = part.times[batch.time.codes[rows]]
-        columns = {
-            "row": rows,
-            "cell": part.cells[batch.cell.codes[rows]],
-            "again": line.again[times],
-            "value": batch.values[rows].astype(np.float64),
-        }
-        if len(rows):
-            direction = _direction(part, line)
-            frames.append(pl.DataFrame(columns).with_columns(part=number, way=direction))
-    pair, value, way = ("cell", "again"), pl.col("value"), pl.col("way")
-    differ = value.n_unique().over(pair) > 1
-    # Two equal rows are both hours, and so are four: each was sent twice.
-    follows = pl.when(differ).then(value != value.first().over(pair)).otherwise(
-        pl.int_range(pl.len()).over(pair) % 2 == 1
-    )  # fmt: skip
-    later = pl.when(differ & (way < 0)).then(~follows).otherwise(follows)
-    to = pl.when(differ & (way == 0)).then(-1).when(later).then("again")
-    moved = pl.concat(frames).with_columns(to=to).drop_nulls("to")
-    found: list[tuple[Index, Index]] = [(nothing, nothing)] * len(parts)
-    for frame in moved.partition_by("part"):
-        found[frame["part"][0]] = frame["row"].to_numpy(), frame["to"].to_numpy()
-    unordered = int((moved["to"] < 0).sum())
-    return found, unordered
+def _add_up(grid: Floats, rows: _Rows, how: str) -> int:
+    """Put each slot's sum or mean in `grid`, and count the slots that have several rows."""
+    grid *= 0  # gaps stay NaN
+    tally = np.zeros(len(grid), np.uint32)
+    for placed in rows:
+        np.add.at(grid, placed.slots, placed.values.astype(grid.dtype))
+        np.add.at(tally, placed.slots, np.uint32(1))
+    if how == "mean":
+        grid /= np.maximum(tally, 1)
+    return int((tally > 1).sum())
 
 
-def _direction(part: Placed, line: Timeline) -> int:
-    """1 if each cell's rows run forwards in time, -1 if backwards, 0 if neither."""
-    cells = part.batch.cell.codes
-    order = np.argsort(cells, kind="stable")
-    positions = line.positions[part.times][part.batch.time.codes[order]]
-    steps = np.diff(positions)[cells[order][1:] == cells[order][:-1]]
-    forwards, backwards = (steps > 0).sum(), (steps < 0).sum()
-    return 1 if forwards >= 3 * backwards else -1 if backwards >= 3 * forwards else 0
+def _conflict(rows: _Rows, export: Export, slot: int, contested: int, filled: int) -> CelltideError:
+    found = [
+        (placed.values[index], placed.place(index), placed.batch)
+        for placed in rows
+        for index in np.flatnonzero(placed.slots == slot)[:100]
+    ]
+    value, place, batch = found[0]
+    other_value, other_place, _ = next(row for row in found if row[0] != value)
+    cell, position = divmod(slot, rows.timeline.periods)
+    grid = rows.timeline.grid
+    time = grid.times([position])[0]
+    roles = batch.origin.roles
+    is_widespread = 4 * contested > filled
+    unread_times = [column.name for column in roles.unread if may_hold_time(column)]
+    advice = "Choose with `conflicts` first, last, sum, mean or max"
+    if is_widespread and unread_times and roles.time.columns:
+        both = ",".join([*(column.name for column in roles.time.columns), unread_times[0]])
+        advice = (
+            f"If {quoted(unread_times)} holds more of the time, give `time_col='{both}'`; "
+            "if it tells cells apart, add it to `id_col`"
+        )
+    elif is_widespread:
+        advice += ", or with `id_col=A,B` if another column tells these rows apart"
+    elif grid.timezone is None and (time.hour < 4 or time.hour == 23):
+        advice += ", or give `timezone` if the clocks went back then"
+    more = f", and {counted(contested - 1, 'more such conflict')}" if contested > 1 else ""
+    return CelltideError(
+        f"cell {export.ids[cell]!r} has different values for {time}: {value} ({place}) and "
+        f"{other_value} ({other_place}){more}. {advice}"
+    )

@@ -10,10 +10,10 @@ import polars as pl
 
 from celltide.core.errors import CelltideError
 from celltide.io import limits
-from celltide.io.formats.tables import Chunk, NoRowsError, Table
-from celltide.io.parse.columns import Column
+from celltide.io.parse.table import Chunk, Column, NoRowsError, Table, places
 
-_CHUNK = 1 << 20  # values
+_CHUNK = 1 << 20  # rows, where few columns are read
+_SAMPLE_ROWS = 100
 # Gives the columns at some indices, from a first row and for a number of rows.
 _Slicer = Callable[[list[int], int, int], list[pl.Series]]
 
@@ -38,63 +38,69 @@ def as_polars(source: Any) -> pl.DataFrame:
         raise CelltideError(f"cannot read a {kind}; give paths or a data frame") from None
 
 
-def frame_table(source: Any) -> Table:
+def frame_table(source: Any, name: str = "the frame") -> Table:
     """Any frame as a table. A pandas index that is named or holds times counts as columns."""
     if is_pandas(source):
-        parts = _pandas_columns(source)
+        names, columns = zip(*_pandas_columns(source), strict=True) if source.size else ((), ())
 
         def converted(indices: list[int], first: int, count: int) -> list[pl.Series]:
-            return [_from_pandas(parts[i][1].iloc[first : first + count]) for i in indices]
+            return [_from_pandas(columns[index].iloc[first : first + count]) for index in indices]
 
-        return _table("the frame", "cell", [name for name, _ in parts], len(source), converted, 0)
-    source = as_polars(source)
+        return _table(name, list(names), len(source), converted)
+    frame = as_polars(source)
 
     def sliced(indices: list[int], first: int, count: int) -> list[pl.Series]:
-        return [source.to_series(i).slice(first, count) for i in indices]
+        return [frame.to_series(index).slice(first, count) for index in indices]
 
-    return _table("the frame", "cell", source.columns, len(source), sliced, 0)
+    return _table(name, frame.columns, len(frame), sliced)
 
 
 def parquet_table(content: Path | bytes, name: str, label: str) -> Table:
-    def collected(query: pl.LazyFrame) -> pl.DataFrame:
-        try:
-            return query.collect()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            reason = str(error).splitlines()[0]
-            raise CelltideError(f"{name} is not a whole Parquet file: {reason}") from error
+    scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
 
     def sliced(indices: list[int], first: int, count: int) -> list[pl.Series]:
-        return collected(scan.slice(first, count).select(pl.nth(indices))).get_columns()
+        return collected(scan.slice(first, count).select(pl.nth(indices)), name).get_columns()
 
-    scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
-    rows = collected(scan.select(pl.len().cast(pl.Int64))).item()
-    return _table(name, label, scan.collect_schema().names(), rows, sliced, 1)
+    rows = collected(scan.select(pl.len().cast(pl.Int64)), name).item()
+    return _table(name, scan.collect_schema().names(), rows, sliced, label, first_row=1)
 
 
-def _table(name: str, label: str, names: list[str], rows: int, slicer: _Slicer, base: int) -> Table:
+def collected(query: pl.LazyFrame, name: str) -> pl.DataFrame:
+    """The result of a query on the Parquet file `name`."""
+    try:
+        return query.collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        reason = str(error).splitlines()[0]
+        raise CelltideError(f"{name} is not a whole Parquet file: {reason}") from error
+
+
+def _table(
+    name: str, names: list[str], rows: int, slicer: _Slicer, label: str = "cell", first_row: int = 0
+) -> Table:
     if not rows:
         raise NoRowsError(f"{name} has no rows")
     limits.check(rows, limits.ROWS, "rows", name)
-    head: list[pl.Series] = []
+    head: list[pl.Series] = []  # loaded only if the columns' names do not tell their roles
 
     def sample(index: int) -> list[str]:
         if not head:
-            head.extend(slicer(list(range(len(names))), 0, 100))
-        if head[index].dtype.is_nested() or head[index].dtype in (pl.Object, pl.Binary):
+            head.extend(slicer(list(range(len(names))), 0, _SAMPLE_ROWS))
+        column = head[index]
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
             return []
-        return [str(entry).strip() for entry in head[index].drop_nulls()]
+        return [str(entry).strip() for entry in column.drop_nulls()]
 
-    def chunk(indices: list[int], first: int, count: int) -> pl.DataFrame:
-        columns = slicer(indices, first, count)
-        return pl.DataFrame([c.alias(str(i)) for i, c in zip(indices, columns, strict=True)])
+    def load(first: int, count: int, used: list[Column]) -> pl.DataFrame:
+        columns = slicer([column.index for column in used], first, count)
+        return pl.DataFrame(dict(zip([column.key for column in used], columns, strict=True)))
 
     def chunks(used: list[Column]) -> Iterator[Chunk]:
         count = max(_CHUNK * 4 // max(4, len(used)), 1024)
         for first in range(0, rows, count):
-            yield partial(chunk, [column.index for column in used], first, count), first + base
+            yield Chunk(partial(load, first, count, used), places(name, "row", first_row + first))
 
-    columns = [Column(i, n, partial(sample, i)) for i, n in enumerate(names)]
-    return Table(name, label, columns, chunks, typed=True)
+    columns = [Column(index, each, partial(sample, index)) for index, each in enumerate(names)]
+    return Table(name, label, columns, chunks, partial(load, 0, _CHUNK), typed=True)
 
 
 def _pandas_columns(frame: Any) -> list[tuple[str, Any]]:

@@ -1,6 +1,7 @@
 """Bytes to blocks of whole lines in UTF-8."""
 
 import codecs
+import re
 from collections.abc import Iterator
 
 from celltide.core.errors import CelltideError
@@ -8,69 +9,80 @@ from celltide.io import limits
 from celltide.io.formats.sources import Source
 
 BLOCK = 1 << 24
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_OTHER_ENCODINGS = ["utf_16", "cp1252"]
+_FIELD = re.compile(rb'[^,;\t|"\r\n]{3,}')
+_SAMPLE = 1 << 18
 
 
 def blocks(source: Source, encoding: str | None) -> Iterator[bytes]:
     """The text of `source`. A block ends at the end of a line, and outside quotes if it can."""
-    rest, newline = b"", b""
-    for piece in _decoded(source, encoding):
+    text = b""
+    ends_lines_with_return = None
+    for piece in _in_utf8(source, encoding):
         if b"\0" in piece:
             raise CelltideError(
-                f"{source.name} is not CSV, Excel, Parquet or XML; if it is text, give --encoding"
+                f"{source.name} is not CSV, Excel, Parquet or XML; if it is text, give `encoding`"
             )
-        if not newline:
+        if ends_lines_with_return is None:
             piece = piece.removeprefix(codecs.BOM_UTF8)
-            newline = b"\r" if b"\r" in piece and b"\n" not in piece else b"\n"
-        if newline == b"\r":
-            piece = piece.replace(b"\r", b"\n")
-        if len(piece) < BLOCK // 8:  # the last piece, which takes what follows its last newline
-            rest += piece
+            ends_lines_with_return = b"\n" not in piece and b"\r" in piece
+        text += piece.replace(b"\r", b"\n") if ends_lines_with_return else piece
+        if len(piece) < BLOCK // 8:  # the last piece, which keeps what follows its last newline
             continue
-        text = rest + piece
-        end = _cut(text)
-        rest = text[end:]
-        limits.check(len(rest), limits.LINE_BYTES, "bytes in a line", source.name, "is it a table?")
-        if end:
-            yield text[:end]
-    if rest:
-        yield rest
+        end = _last_row_end(text)
+        block, text = text[:end], text[end:]
+        limits.check(len(text), limits.LINE_BYTES, "bytes in a line", source.name, "is it a table?")
+        if block:
+            yield block
+    if text:
+        yield text
 
 
-def _cut(text: bytes) -> int:
+def _last_row_end(text: bytes) -> int:
+    """After the last newline that no quotes enclose, or simply the last if none is near."""
     last = end = text.rfind(b"\n") + 1
-    odd = b'"' in text and text.count(b'"', 0, end) % 2
-    while odd and end and last - end < 1 << 16:
-        start = text.rfind(b"\n", 0, end - 1) + 1
-        odd, end = not text.count(b'"', start, end) % 2, start
-    return last if odd else end
+    in_quotes = b'"' in text and text.count(b'"', 0, end) % 2 == 1
+    while in_quotes and end and last - end < 1 << 16:
+        line_start = text.rfind(b"\n", 0, end - 1) + 1
+        in_quotes = text.count(b'"', line_start, end) % 2 == 0
+        end = line_start
+    return last if in_quotes else end
 
 
-def _decoded(source: Source, encoding: str | None) -> Iterator[bytes]:
-    """ASCII passes as it is. The first block that holds anything else settles the encoding."""
+def _in_utf8(source: Source, encoding: str | None) -> Iterator[bytes]:
+    """ASCII passes as it is. The first piece that holds anything else settles the encoding."""
     decoder = None
     try:
-        while piece := source.stream.read(BLOCK):
-            if not decoder and not encoding and piece.isascii():
+        for piece in source.pieces(BLOCK):
+            if not encoding and piece.isascii():
                 yield piece
                 continue
-            if not decoder and not encoding:
-                while piece[-1] > 127 and (more := source.stream.read(2)):  # whole characters
-                    piece += more
-                encoding = _encoding(piece, source.name)
-            decoder = decoder or codecs.getincrementaldecoder(str(encoding))()
+            encoding = encoding or _encoding_of(piece, source.name)
+            decoder = decoder or codecs.getincrementaldecoder(encoding)()
             yield decoder.decode(piece).encode()
         if decoder:
             decoder.decode(b"", final=True)
     except (UnicodeError, LookupError) as error:
-        raise CelltideError(f"{source.name} is not {encoding} text; check --encoding") from error
+        raise CelltideError(f"{source.name} is not {encoding} text; check `encoding`") from error
 
 
-def _encoding(piece: bytes, name: str) -> str:
+def _encoding_of(piece: bytes, name: str) -> str:
+    try:
+        codecs.getincrementaldecoder("utf_8")().decode(piece)
+        return "utf_8"
+    except UnicodeDecodeError as error:
+        start = max(error.start - 64, 0)
     from charset_normalizer import from_bytes
 
-    found = from_bytes(piece, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
-    possible = [e for match in found for e in match.could_be_from_charset]
-    if not possible:
-        raise CelltideError(f"{name} is not UTF-8, UTF-16 or cp1252 text; give --encoding")
-    return min(possible, key=_ENCODINGS.index)
+    sample = piece[start : start + _SAMPLE]
+    if b"\0" not in sample:
+        # Among thousands of digits a few garbled names would pass, so only the names are judged.
+        names = [field for field in dict.fromkeys(_FIELD.findall(sample)) if not field.isascii()]
+        sample = b" ".join(names) or sample
+    match = from_bytes(sample, cp_isolation=_OTHER_ENCODINGS).best()
+    if match is None:
+        raise CelltideError(
+            f"{name} is not UTF-8, UTF-16 or Western European text; give `encoding`, such as "
+            "cp1251 for Cyrillic or gb18030 for Chinese"
+        )
+    return match.encoding

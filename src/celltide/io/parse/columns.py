@@ -1,226 +1,209 @@
 """Which column is the cell, the time and the value."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 
 from celltide.core.errors import CelltideError
-from celltide.core.wording import quoted
-from celltide.io.options import Names, ReadOptions, names_in
-from celltide.io.parse.names import UnknownNameError, matching, plain, split_names
-from celltide.io.parse.numerals import MISSING, is_number
-from celltide.io.parse.times import time_kind
-
-# Names as `plain` spells them. Of the patterns for ids, the first that any column has wins.
-_NAMED = "(name|id|identity|identifier|code|key|label|no|number|dn|ldn)?"
-_IDS = (
-    "uniqueid",
-    f"(ln|nr|w|lte|utran|eutran|geran)?(cell?|celda|cella|cellule|zelle)(fdd|tdd|cu|du)?{_NAMED}",
-    f"[en]?cgi|[en]ci|(measobj|object|mo|sector|series|item|square|grid|area){_NAMED}|l?dn",
-    "id|name",
-    f"(site|bs|(ln|mr)?bts|basestation|station|[eg]?nodeb?|[eg]nb|ne|element){_NAMED}",
+from celltide.io.options import ReadOptions, names_in
+from celltide.io.parse import spellings, usual
+from celltide.io.parse.choosing import called, chosen, only
+from celltide.io.parse.names import UnknownNameError, is_named, plain
+from celltide.io.parse.table import (
+    AVAILABILITY,
+    ONLY_COUNTER,
+    Column,
+    Layout,
+    Roles,
+    Table,
+    TimeColumns,
 )
-_START = (
-    "ds|ts|dt|(period|interval)?(start|begin)(date)?(time)?|(date)?time(stamp|interval|key|id)?"
-    "|(result|collect|collection|record|report|local|utc|unix|epoch)(date)?time(stamp)?"
-    "|epoch|period|datum|zeit(punkt|stempel)?|fecha(hora)?"
-)
-_TIME = f"({_START})(utc|local|ms|s)?"
-_END = "(period|interval)?(end|stop)(date)?(time)?"
-_DATE = "(start)?date(id)?|day|datum|fecha|data"
-_HOUR = "hour(id|ofday)?|hr|hh|stunde|ora|hora|heure"
-_VALUE = "y|values?|target|(data|total)?(traffic|volume)|load|throughput|payload|usage"
-_ASIDE = (
-    r"|index|unnamed\d+|row(no|number)?|integrity|reliability|lat(itude)?|lon(g|gitude)?|units?"
-    "|period|granularity(period)?|duration|status|comments?|notes?|remarks?|vendor|weekday|dst"
-)
+from celltide.io.parse.time_columns import find_time
+from celltide.io.parse.times import Shape, shape_of
+from celltide.io.parse.units import parse_unit
+
+_NEVER_A_COUNTER = "|".join(("", usual.ASIDE, usual.START, usual.END, usual.ID))
+_ID_ADVICE = "`id_col` (A,B joins two; 'file' takes the file's name)"
 
 
-def _like(pattern: str, name: str) -> bool:
-    return bool(re.fullmatch(pattern, plain(name)))
-
-
-def is_usual(name: str, options: ReadOptions) -> bool:
-    """Whether a row that holds `name` is likely to be the header."""
-    given = (options.id_col, options.time_col, options.value_col, options.site_col)
-    if name and name.casefold() in [g.casefold() for each in given for g in names_in(each)]:
-        return True
-    return _like("|".join((*_IDS, _TIME, _END, _DATE, _VALUE)), name)
-
-
-@dataclass(eq=False)
-class Column:
-    """`aliases` come from further header rows. `sample` gives the first entries, as text."""
-
-    index: int
-    name: str
-    sample: Callable[[], Sequence[str]]
-    aliases: tuple[str, ...] = ()
-
-    @cached_property
-    def kind(self) -> str:
-        """What most entries are: time, date, clock, number, text or empty."""
-        entries = [e for e in dict.fromkeys(self.sample()) if e.lower() not in MISSING]
-        kinds = ["number" if is_number(e) else time_kind(e) or "text" for e in entries[:25]]
-        kinds = ["time" if k == "numeric" else k for k in kinds]
-        if "time" in kinds:
-            kinds = ["time" if k == "date" else k for k in kinds]
-        return max(("number", *kinds), key=kinds.count) if kinds else "empty"
-
-
-@dataclass(frozen=True)
-class Roles:
-    """Without `ids`, each of a wide table's `values` is a cell, or else the table is one cell."""
-
-    ids: list[Column]
-    times: list[Column]
-    values: list[Column]
-    sites: list[Column]
-    wide: bool = False
-    ends: bool = False  # the times mark the end of their periods
-    available: Column | None = None
-
-    @property
-    def used(self) -> list[Column]:
-        used = {*self.ids, *self.times, *self.values, *self.sites, self.available}
-        return sorted(filter(None, used), key=lambda c: c.index)
-
-
-def find_roles(columns: list[Column], options: ReadOptions, where: str) -> Roles:
+def find_roles(table: Table, options: ReadOptions) -> Roles:
     """Take the options' word, then usual names, then the only column that fits. Never guess."""
     try:
-        return _roles(columns, options)
+        roles = _roles(table, options)
     except CelltideError as error:
-        error.args = (f"{where}: {error}",)
+        error.args = (f"{table.name}: {error}",)
         raise
+    used = set(roles.used)
+    return replace(roles, unread=[column for column in table.columns if column not in used])
 
 
-def _roles(columns: list[Column], o: ReadOptions) -> Roles:
-    by_file = names_in(o.id_col) == ["file"] and not _called(columns, "file")
-    ids = [] if by_file else _given(columns, o.id_col, "id_col")
-    times = _given(columns, o.time_col, "time_col")
-    values = _given(columns, o.value_col, "value_col")
-    sites = _given(columns, o.site_col, "site_col")
-    if o.wide and (ids or sites):
-        raise CelltideError("with --wide the header names the cells; drop --id-col and --site-col")
-    if len({*ids, *times, *values}) < len(ids) + len(times) + len(values):
-        raise CelltideError("--id-col, --time-col and --value-col must name different columns")
-    taken = {*ids, *times, *values}
-    times = _with_clock(times, columns) if times else _times([c for c in columns if c not in taken])
-    ends = not o.time_col and any(_like(_END, c.name) for c in times)
-    free = [c for c in columns if c not in taken and c not in times]
-    if o.wide:
-        cells = [c for c in free if c.name and not _like(f"{_ASIDE[1:]}|{_END}", c.name)]
-        named = [c for c in free if _like("|".join(_IDS[:2]), c.name) and "(" not in c.name]
-        if not values and (named or not cells):
-            raise CelltideError("--wide needs a column of numbers for each cell, and no id column")
-        return Roles([], times, values or cells, [], True, ends)
-    if not ids and not by_file:
-        ids = _ids(free, sites)
-    free = [c for c in free if c not in ids and c not in sites]
-    available = _available(columns, free, o)
-    free = [c for c in free if c is not available] or free
-    values = values or [_value(free, bool(ids))]
-    return Roles(ids, times, values, sites, False, ends, available)
-
-
-def _available(columns: list[Column], free: list[Column], o: ReadOptions) -> Column | None:
-    if o.available_col == "none":
-        return None
-    if o.available_col:
-        return _given(columns, o.available_col, "available_col")[0]
-    usual = "(cell|radionetwork)?avail(ability)?(rate|ratio|pct|percent)?"
-    found = [c for c in free if _like(usual, c.name) and c.kind == "number"]
-    return found[0] if len(found) == 1 and (len(free) > 1 or o.value_col) else None
-
-
-def _called(columns: list[Column], name: str) -> list[Column]:
-    return [columns[i] for i in matching(name, [(c.name, *c.aliases) for c in columns])]
-
-
-def _given(columns: list[Column], given: Names | None, option: str) -> list[Column]:
-    chosen = []
-    for name in split_names(names_in(given), lambda name: bool(_called(columns, name))):
-        found = _called(columns, name)
-        if not found:
-            names = quoted([c.name for c in columns], 40)
-            raise UnknownNameError(option, f"`{option}` {name!r} is not among the columns: {names}")
-        chosen.append(_only(found, f"column {name!r}", f"`{option}`, or rename one"))
-    return list(dict.fromkeys(chosen))
-
-
-def _only(found: list[Column], what: str, option: str) -> Column:
-    if len(found) > 1:
-        names = [" / ".join((c.name, *c.aliases)) for c in found]
-        raise CelltideError(f"the {what} could be {quoted(names)}; choose with {option}")
-    return found[0]
-
-
-def _times(columns: list[Column]) -> list[Column]:
-    if found := [c for c in columns if c.name == "ds"]:
-        return found[:1]
-    named = [c for c in columns if _like(f"{_TIME}|{_DATE}", c.name)]
-    dated = [c for c in columns if c.kind in ("time", "date")]
-    starts = [c for c in dated if not _like(_END, c.name)]
-    counted = [c for c in columns if c.kind == "number" and time_kind(c.sample()[0]) == "numeric"]
-    for found in (
-        [c for c in named if c.kind == "time"],
-        [c for c in named if c in counted and not _like(_DATE, c.name)],
-        [c for c in starts if c.kind == "time" and re.search("start|begin", plain(c.name))],
-        [c for c in named if c.kind == "date" or c in counted],
-        starts,
-        dated,
-        [c for c in counted if re.search("time|date|epoch", plain(c.name))],
-        [c for c in named if c.kind != "clock"],
-    ):
-        if found:
-            return _with_clock([_only(found, "time", "--time-col")], columns)
-    names = quoted([c.name for c in columns])
-    raise CelltideError(f"no column of times among {names}; name it with --time-col")
-
-
-def _with_clock(times: list[Column], columns: list[Column]) -> list[Column]:
-    """A column of dates, together with the column that has their time of day."""
-    if len(times) == 2:
-        return sorted(times, key=lambda c: c.kind == "clock")
-    if times[0].kind == "clock":
-        dates = [c for c in columns if c.kind == "date"]
-        return [_only(dates, "date", "--time-col DATE,TIME"), *times] if dates else times
-    if times[0].kind == "time" or (times[0].kind != "date" and not _like(_DATE, times[0].name)):
-        return times
-    others = [c for c in columns if c not in times]
-    clocks = [c for c in others if c.kind == "clock" and not _like(f"{_ASIDE}|{_END}", c.name)]
-    clocks = clocks or [c for c in others if _like(f"{_HOUR}|time|{_END}", c.name)]
-    clocks = [c for c in clocks if c.kind in ("clock", "number")]
-    return [*times, _only(clocks, "time of day", "--time-col DATE,TIME")] if clocks else times
-
-
-def _ids(free: list[Column], sites: list[Column]) -> list[Column]:
-    option = "--id-col (A,B joins two; 'file' takes the file's name)"
-    for pattern in _IDS:
-        found = [c for c in free if _like(pattern, c.name)]
-        if found := [c for c in found if pattern == _IDS[0] or c.kind != "empty"]:
-            if pattern != _IDS[-1]:
-                return [_only(found, "cell", option)]
-            break
-    texts = [c for c in free if c.kind == "text" and not _like(f"{_ASIDE}|{_VALUE}", c.name)]
-    texts += [c for c in free if c.kind == "number" and re.fullmatch(r"0\d+", c.sample()[0])]
-    found = [c for c in free if c in texts or c in found]
-    found = [c for c in found if c not in sites] or found
-    return [_only(found, "cell", option)] if found else []
-
-
-def _value(free: list[Column], has_ids: bool) -> Column:
-    if found := [c for c in free if c.name == "y"]:
-        return _only(found, "value", "--value-col")
-    free = [c for c in free if not _like("|".join((_ASIDE, _TIME, _END, *_IDS)), c.name)]
+def may_be_counter(column: Column) -> bool:
     # A column with nothing in its first rows may have numbers further down.
-    numeric = [c for c in free if c.kind in ("number", "empty") or _like(_VALUE, c.name)] or free
-    if not numeric:
-        raise CelltideError("no column of values; name it with --value-col")
-    related = [c for c in numeric if re.search(_VALUE[2:], plain(c.name))]
-    if has_ids and len(related) == 1 and _like(_VALUE, related[0].name):
+    if is_named(_NEVER_A_COUNTER, column.name):
+        return False
+    return column.shape in (Shape.NUMBER, Shape.EMPTY) or _has_units(column)
+
+
+def _roles(table: Table, options: ReadOptions) -> Roles:
+    columns = table.columns
+    by_file = names_in(options.id_col) == ["file"] and not called(columns, "file")
+    ids = [] if by_file else list(chosen(columns, options.id_col, "id_col").values())
+    times = list(chosen(columns, options.time_col, "time_col").values())
+    sites = list(chosen(columns, options.site_col, "site_col").values())
+    across = _times_across(columns, options)
+    if across:
+        rest = [column for column in columns if column not in across]
+        return _pivot_roles(rest, across, ids, times, sites)
+    values = chosen(columns, options.value_col, "value_col", need_all=bool(options.wide))
+    taken = [*ids, *times, *values.values()]
+    if len(set(taken)) < len(taken):
+        raise CelltideError("`id_col`, `time_col` and `value_col` must name different columns")
+    free = [column for column in columns if column not in taken]
+    time = find_time(table, times, free, lambda: ids or _possible_ids(free))
+    ends = not times and any(is_named(usual.END, column.name) for column in time.columns)
+    free = [column for column in free if column not in time.columns]
+    if options.wide:
+        if ids or sites or options.available_col not in (None, "none"):
+            raise CelltideError(
+                "with `wide` the header names the cells; drop `id_col`, `site_col` and "
+                "`available_col`"
+            )
+        cells = list(values.values()) or _cells_across(free)
+        return Roles([], time, layout=Layout.CELLS_ACROSS, across=cells, ends=ends)
+    if not ids and not by_file:
+        ids = _find_ids(free, sites)
+    free = [column for column in free if column not in ids and column not in sites]
+    counters = _counters(columns, values, free, bool(ids), options)
+    quality = [c for c in free if is_named(f"{usual.RELIABILITY}|{usual.SUSPECT}", c.name)]
+    quality = [column for column in quality if column not in counters.values()]
+    return Roles(ids, time, counters, sites=sites, quality=quality, ends=ends)
+
+
+def _times_across(columns: list[Column], options: ReadOptions) -> list[Column]:
+    """The columns that are named by a date or by a time of day, if the table is laid out so."""
+    across = [c for c in columns if shape_of(c.name) in (Shape.TIME, Shape.DATE, Shape.MONTH)]
+    if len(across) < 2 or 3 * len(across) < len(columns):
+        across = [] if options.wide else _hours_across(columns)
+    if across and options.value_col is not None:
+        raise UnknownNameError(
+            "value_col", "its times run across the top, so it holds one counter; drop `value_col`"
+        )
+    return across
+
+
+def _hours_across(columns: list[Column]) -> list[Column]:
+    clocks = [column for column in columns if shape_of(column.name) is Shape.CLOCK]
+    if len(clocks) < 12:
+        clocks = [c for c in columns if re.match(spellings.HOUR_ALONE, c.name.lower())]
+        if len(clocks) != 24:
+            return []
+    return clocks if any(c.shape is Shape.DATE for c in columns if c not in clocks) else []
+
+
+def _pivot_roles(
+    columns: list[Column],
+    across: list[Column],
+    ids: list[Column],
+    times: list[Column],
+    sites: list[Column],
+) -> Roles:
+    if shape_of(across[0].name) not in (Shape.TIME, Shape.DATE, Shape.MONTH):
+        dates = [column for column in columns if column.shape is Shape.DATE]
+        times = [only(times or dates, "date", "`time_col`")]
+    elif times:
+        raise CelltideError("its times run across the top; drop `time_col`")
+    before = [c for c in columns if c not in times and c.index < across[0].index]
+    ids = ids or _find_ids(before, sites) or before[:1]
+    return Roles(ids, TimeColumns(times), layout=Layout.TIMES_ACROSS, across=across, sites=sites)
+
+
+def _cells_across(free: list[Column]) -> list[Column]:
+    cells = [c for c in free if c.name and not is_named(f"{usual.ASIDE}|{usual.END}", c.name)]
+    # "Cell (12)" is one of the cells, where "Cell" is a column of ids.
+    ids = [
+        c for c in free if is_named(f"{usual.UNIQUE_ID}|{usual.CELL}", c.name) and "(" not in c.name
+    ]
+    if ids or not cells:
+        raise CelltideError("`wide` needs a column of numbers for each cell, and no id column")
+    return cells
+
+
+def _possible_ids(free: list[Column]) -> list[Column]:
+    def is_name(column: Column) -> bool:
+        return column.shape is Shape.TEXT and not re.match(
+            spellings.HOUR_ALONE, column.sample()[0].lower()
+        )
+
+    return [c for c in free if is_named(usual.ID, c.name) or (is_name(c) and not _has_units(c))]
+
+
+def _find_ids(free: list[Column], sites: list[Column]) -> list[Column]:
+    for pattern in (usual.UNIQUE_ID, usual.CELL, usual.OBJECT, usual.ANY_ID):
+        found = [column for column in free if is_named(pattern, column.name)]
+        if pattern != usual.UNIQUE_ID:
+            found = [column for column in found if column.shape is not Shape.EMPTY]
+        if found:
+            return [only(found, "cell", _ID_ADVICE)]
+    found = [column for column in free if _may_be_id(column)]
+    found = [column for column in found if column not in sites] or found
+    return [only(found, "cell", _ID_ADVICE)] if found else []
+
+
+def _may_be_id(column: Column) -> bool:
+    if column.shape is Shape.EMPTY:
+        return False
+    if is_named(usual.SITE, column.name):
+        return True
+    if column.shape is Shape.NUMBER:
+        return bool(re.fullmatch(r"0\d+", column.sample()[0]))
+    others = f"{usual.ASIDE}|{usual.VALUE}|{usual.AVAILABILITY}"
+    return (
+        column.shape is Shape.TEXT and not is_named(others, column.name) and not _has_units(column)
+    )
+
+
+def _has_units(column: Column) -> bool:
+    first = column.sample()[0] if column.shape is Shape.TEXT else ""
+    return first[:1].isdigit() and bool(parse_unit(first.lstrip("0123456789.,\u00a0 ")))
+
+
+def _counters(
+    columns: list[Column],
+    given: dict[str, Column],
+    free: list[Column],
+    has_ids: bool,
+    options: ReadOptions,
+) -> dict[str, Column]:
+    """The counters to read, and the availability if there is one."""
+    if options.available_col == "none":
+        availability = None
+    elif options.available_col:
+        availability = next(iter(chosen(columns, options.available_col, "available_col").values()))
+    else:
+        availability = next((c for c in free if is_named(usual.AVAILABILITY, c.name)), None)
+    # Availability is the counter only where the table holds no other.
+    others = [column for column in free if column is not availability]
+    if given:
+        counters = given
+    elif availability and not any(
+        may_be_counter(c) or is_named(usual.VALUE, c.name) for c in others
+    ):
+        return {ONLY_COUNTER: availability}
+    else:
+        counters = {ONLY_COUNTER: _find_value(others, has_ids)}
+    return {**counters, AVAILABILITY: availability} if availability else counters
+
+
+def _find_value(free: list[Column], has_ids: bool) -> Column:
+    found = [column for column in free if column.name == "y"]
+    if found:
+        return only(found, "value", "`value_col`")
+    free = [column for column in free if not is_named(_NEVER_A_COUNTER, column.name)]
+    found = [c for c in free if may_be_counter(c) or is_named(usual.VALUE, c.name)] or free
+    if not found:
+        raise CelltideError("no column of values; name it with `value_col`")
+    # "Traffic" is the value beside "Users", but not beside "DL Traffic".
+    related = [c for c in found if re.search(usual.VALUE.removeprefix("y|"), plain(c.name))]
+    if has_ids and len(related) == 1 and is_named(usual.VALUE, related[0].name):
         return related[0]
-    wide = "" if has_ids else " (and --id-col), or give --wide if each column is a cell"
-    return _only(numeric, "value", f"--value-col{wide}")
+    wide = "" if has_ids else " (and `id_col`), or give `wide` if each column is a cell"
+    return only(found, "value", f"`value_col`{wide}")

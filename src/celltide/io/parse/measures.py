@@ -3,6 +3,7 @@
 import re
 
 from celltide.core.counters import Kind
+from celltide.io.parse import usual
 from celltide.io.parse.names import words
 
 UNNAMED = "y"
@@ -33,7 +34,6 @@ _KINDS = (
 )
 _TRAFFIC = r"\b(traffic|vol|volume|payload|bytes?|octets|[kmgt]b)\b|流量|трафик|m8012 ?c(19|20)\b"
 _LOAD = r"\b(thp|throughput|prbs?|users?|ues?|conn (mean|max)|load|erl|erlangs?)\b"
-_GENERIC = "y|values?|target|(data|total)?(traffic|volume)|load|throughput|payload|usage"
 
 
 def kind_of(name: str) -> Kind:
@@ -55,4 +55,4 @@ def traffic_first(names: list[str]) -> list[str]:
 def same_measure(one: str, other: str) -> bool:
     """Whether two names can be taken for the same quantity, in the same unit."""
     spelled = {re.sub(r"[^\w%]|_", "", name.casefold()) for name in (one, other)}
-    return len(spelled) == 1 or all(re.fullmatch(_GENERIC, name) for name in spelled)
+    return len(spelled) == 1 or all(re.fullmatch(usual.VALUE, name) for name in spelled)

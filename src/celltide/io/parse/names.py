@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from celltide.core.errors import CelltideError
 
@@ -16,9 +17,15 @@ class UnknownNameError(CelltideError):
         self.option = option
 
 
+@lru_cache(maxsize=1 << 14)
 def plain(name: str) -> str:
     """`name` without case, punctuation or a unit in brackets."""
     return re.sub(r"\(.*?\)|\[.*?\]|（.*?）|[\W_]", "", name.casefold())
+
+
+def is_named(pattern: str, name: str) -> bool:
+    """Whether `pattern` matches all of `name`, as `plain` spells it."""
+    return bool(re.fullmatch(pattern, plain(name)))
 
 
 def words(name: str) -> str:
@@ -47,16 +54,25 @@ def matching(typed: str, names: Sequence[Sequence[str]]) -> list[int]:
 def split_names(typed: Sequence[str], is_known: Callable[[str], bool]) -> list[str]:
     """Each of `typed` as it stands if it is known, or else cut at commas into names that are.
 
-    "Volume, DL,Users" becomes "Volume, DL" and "Users". What is not known comes back as a name.
+    "Volume, DL,Users" becomes "Volume, DL" and "Users". What lies between known names comes back
+    as one name.
     """
     names = []
     for text in typed:
         parts = text.split(",")
+        unknown: list[str] = []
         while parts:
             lengths = range(len(parts), 0, -1)
-            length = next((n for n in lengths if is_known(",".join(parts[:n]))), len(parts))
+            length = next((n for n in lengths if is_known(",".join(parts[:n]))), 0)
+            if not length:
+                unknown.append(parts.pop(0))
+                continue
+            if unknown:
+                names.append(",".join(unknown))
             names.append(",".join(parts[:length]))
-            parts = parts[length:]
+            parts, unknown = parts[length:], []
+        if unknown:
+            names.append(",".join(unknown))
     return names
 
 

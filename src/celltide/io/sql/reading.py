@@ -1,7 +1,6 @@
 """The rows of a query."""
 
 import os
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -9,7 +8,7 @@ import polars as pl
 from celltide.core.errors import CelltideError
 from celltide.io import limits
 from celltide.io.formats.frames import frame_table
-from celltide.io.formats.tables import NoRowsError, Table
+from celltide.io.parse.table import NoRowsError, Table
 from celltide.io.sql.address import Address
 from celltide.io.sql.connection import transaction
 
@@ -27,7 +26,7 @@ def query_table(database: str | os.PathLike[str], query: str | None) -> Table:
 def rows_as_table(rows: pl.DataFrame, address: Address) -> Table:
     if rows.is_empty():
         raise NoRowsError(f"the query found no rows in {address.name}")
-    return replace(frame_table(rows), name=f"the query on {address.name}")
+    return frame_table(rows, f"the query on {address.name}")
 
 
 def fetch(address: Address, query: str | None) -> pl.DataFrame:

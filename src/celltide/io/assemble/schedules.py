@@ -1,0 +1,161 @@
+"""Exports whose times only look like a finer period with gaps.
+
+A busy-hour report has one row a day, at whichever hour was busiest. A poller visits each cell at
+its own offset. A monthly total is dated on a single day.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from celltide.core.arrays import Ints
+from celltide.core.spans import format_span
+from celltide.io.assemble.cadence import (
+    DAY,
+    HOUR,
+    MICROSECOND,
+    MINUTE,
+    SECOND,
+    USUAL_PERIODS,
+    Stamps,
+    stamps_of,
+    usual_slack,
+)
+from celltide.io.assemble.parts import Export, Findings, Part
+from celltide.io.assemble.timeline import Expected, local_clock
+from celltide.io.coding import Coded, encode, merge
+from celltide.io.parse.zones import zone_of
+
+_SAMPLED_CELLS = 64
+
+
+def on_schedule(
+    export: Export, counts: Stamps, expected: Expected, findings: Findings
+) -> tuple[Export, Expected]:
+    """`export` with each time at the start of its real period, and `expected` with that period."""
+    clock = local_clock(export.times, expected.zone)
+    stamps = np.unique(clock[counts > 0])
+    daily = replace(expected, period=DAY)
+    findings.reported_by = _long_period(stamps, expected.period)
+    if findings.reported_by:
+        every = "1mo" if findings.reported_by == "month" else "1d"
+        return replace(export, times=_truncated(export.times, expected.zone, every)), daily
+    if expected.period or len(stamps) < 3:
+        return export, expected
+    if expected.freq in (None, DAY) and _is_once_a_day(export, clock, counts):
+        findings.remarks.append("Each cell has one row a day at varying hours, read as daily data")
+        return replace(export, times=_truncated(export.times, expected.zone, "1d")), daily
+    # Where most cells have a row at most times, they share their offset.
+    is_dense = counts.sum() > 0.75 * len(export.ids) * len(stamps)
+    period = None if is_dense else _polling_period(export, clock)
+    if period is None:
+        return export, expected
+    findings.remarks.append(
+        f"Cells are polled every {format_span(period * MICROSECOND)} at their own offsets, and "
+        "each poll was moved to the start of its period"
+    )
+    return _without_offsets(export, clock, period), replace(expected, period=period)
+
+
+def _truncated(times: pl.Series, zone: str | None, every: str) -> pl.Series:
+    local = times.dt.convert_time_zone(zone) if zone and zone_of(times) else times
+    return local.dt.truncate(every)
+
+
+def _long_period(stamps: Stamps, stated: int | None) -> str | None:
+    """The word week or month, if that is how often values come."""
+    if stated:
+        return {7: "week", 28: "month", 29: "month", 30: "month", 31: "month"}.get(stated // DAY)
+    steps = np.diff(
+        np.unique((stamps + HOUR) // DAY).astype(np.int64)
+    )  # a clock change may cross midnight
+    if len(steps) == 0 or len(steps) + 1 < len(stamps):
+        return None
+    if steps.min() >= 28 and np.median(steps) <= 31:
+        return "month"
+    is_weekly = np.median(steps) == 7 and np.mean(steps % 7 == 0) >= 0.7
+    return "week" if is_weekly else None
+
+
+def _cells_and_times(export: Export, cells: Ints | None = None) -> pl.DataFrame:
+    """The distinct `cell` and `time` numbers of the rows that have a value, of `cells` or all."""
+    frames = []
+    for part in export.parts:
+        is_wanted = part.cells >= 0 if cells is None else np.isin(part.cells, cells)
+        rows = np.flatnonzero(is_wanted[part.batch.cell.codes] & part.batch.has_value())
+        cell, time = (
+            part.cells[part.batch.cell.codes[rows]],
+            part.times[part.batch.time.codes[rows]],
+        )
+        frames.append(pl.DataFrame({"cell": cell.astype(np.int64), "time": time.astype(np.int64)}))
+    return pl.concat(frames).unique()
+
+
+def _sample(export: Export, clock: Stamps) -> pl.DataFrame:
+    """The distinct `cell` and `stamp` of some cells' rows, in order."""
+    cells = np.linspace(0, len(export.ids) - 1, _SAMPLED_CELLS).astype(np.int64)
+    rows = _cells_and_times(export, cells)
+    return rows.select("cell", stamp=clock[rows["time"].to_numpy()]).unique().sort("cell", "stamp")
+
+
+def _is_once_a_day(export: Export, clock: Stamps, counts: Stamps) -> bool:
+    stamps = np.unique(clock[counts > 0])
+    days = len(np.unique(stamps // DAY))
+    quarter = 15 * MINUTE
+    times_of_day = np.unique((stamps + quarter // 2) % DAY // quarter)
+    # Rows may have been sent twice, and steps that are all equal are a period of their own.
+    is_few = counts.sum() <= 3 * days * len(export.ids)
+    if days < 3 or len(times_of_day) < 2 or not is_few or not np.ptp(np.diff(stamps)):
+        return False
+    rows = _sample(export, clock)
+    cell_days = rows.select("cell", pl.col("stamp") // DAY).n_unique()
+    return len(rows) <= 1.05 * cell_days and cell_days >= 3 * rows["cell"].n_unique() / 2
+
+
+def _polling_period(export: Export, clock: Stamps) -> int | None:
+    """The step that each cell keeps, if the cells keep it at different offsets."""
+    rows = _sample(export, clock)
+    steps = rows.select(pl.col("stamp").diff().over("cell")).to_series().drop_nulls().to_numpy()
+    if len(steps) < 2 * rows["cell"].n_unique() or not len(steps):
+        return None
+    typical = float(np.quantile(steps, 0.4))
+    period = min(USUAL_PERIODS, key=lambda usual: abs(usual - typical))
+    if abs(period - typical) > period / 20:
+        period = max(round(typical / (10 * SECOND)), 1) * 10 * SECOND
+    multiples = np.round(steps / period)
+    keeps_step = (multiples > 0) & (np.abs(steps - multiples * period) <= period / 5)
+    if period > DAY or keeps_step.mean() < 0.95:
+        return None
+    stamps = rows["stamp"].to_numpy()
+    for phase in (0, stamps[0]):  # the cells may share one offset, give or take some jitter
+        distance = np.abs((stamps - phase + period // 2) % period - period // 2)
+        if np.mean(distance <= usual_slack(period)) >= 0.99:
+            return None
+    return period
+
+
+def _without_offsets(export: Export, clock: Stamps, period: int) -> Export:
+    rows = _cells_and_times(export)
+    cells, stamps = rows["cell"].to_numpy(), clock[rows["time"].to_numpy()]
+    # Offsets are averaged as angles, since a cell's polls may fall on both sides of a period's end.
+    angles = np.exp(2j * np.pi * (stamps % period) / period)
+    sums = np.zeros(len(export.ids), complex)
+    np.add.at(sums, cells, angles)
+    offsets = (np.angle(sums) / (2 * np.pi) * period).round().astype(np.int64) % period
+    latest = np.zeros(len(export.ids), np.int64)
+    np.maximum.at(latest, cells, (stamps - offsets[cells] + period // 2) % period - period // 2)
+    offsets[offsets + latest >= period - SECOND // 2] -= period  # due on the mark, and often early
+    instants = stamps_of(export.times)
+    batches = []
+    for part in export.parts:
+        times = part.time_of_rows()
+        start = (clock[times] - offsets[part.cell_of_rows()] + period // 2) // period * period
+        coded = encode(pl.Series(instants[times] + start - clock[times]))
+        time = Coded(coded.distinct.cast(export.times.dtype), coded.codes)
+        batches.append(replace(part.batch, time=time))
+    distinct, numbers = merge([batch.time.distinct for batch in batches])
+    moved = zip(batches, export.parts, numbers, strict=True)
+    return replace(
+        export, parts=[Part(b, part.cells, own) for b, part, own in moved], times=distinct
+    )
