@@ -14,12 +14,14 @@ import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Context, Message, RecordDict
 from flwr.client.mod import secaggplus_mod
 from flwr.common import Code, FitRes, Status, ndarrays_to_parameters
+from flwr.common.serde import recorddict_to_proto
 from flwr.compat.common.recorddict_compat import fitres_to_recorddict, parameters_to_arrayrecord
 from flwr.server import LegacyContext
 from flwr.server.compat.grid_client_proxy import GridClientProxy
 from flwr.server.strategy import FedAvg
 from flwr.server.workflow import SecAggPlusWorkflow
 from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECORD, Key
+from flwr.supercore.task_identity import TaskIdentity
 from tasks import row
 
 from celltide.federation.local import LocalRunner
@@ -95,7 +97,7 @@ def _copy(record: Any) -> Any:
 
 
 def _size(message: Message) -> int:
-    return sum(record.count_bytes() for record in message.content.values())
+    return recorddict_to_proto(message.content).ByteSize()
 
 
 def _train(message: Message, context: Context) -> Message:
@@ -122,6 +124,7 @@ def flower(shares: int) -> Cost:
 
 def main() -> None:
     logging.getLogger("flwr").setLevel(logging.ERROR)
+    TaskIdentity.run_id = TaskIdentity.task_id = TaskIdentity.node_id = 1
     ours(3, 0.5)  # loads the libraries
     costs = {
         "celltide, three clusters": ours(3, 0.5),

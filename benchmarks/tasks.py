@@ -25,9 +25,8 @@ class Task:
             "windows": self.windows,
             "step": self.step,
         }
-        return (
-            celltide.evaluate(self.panel, forecaster, **shape).accuracy or {}
-        ) | forecaster.summary
+        backtest = celltide.evaluate(self.panel, forecaster, **shape)
+        return {**(backtest.accuracy or {}), **backtest.model.summary()}
 
 
 def folder() -> Path:
@@ -40,10 +39,12 @@ def real(name: str) -> Panel:
 
 def tasks() -> dict[str, Task]:
     listed = json.loads((folder() / "tasks.json").read_text())
-    return {
-        name: Task(real(name), task["horizon"], task["windows"], task["step"], task)
-        for name, task in listed.items()
-    }
+    found = {}
+    for name, task in listed.items():
+        path = folder() / task.get("file", f"{name}.parquet")
+        panel = celltide.read(path, value_col=task.get("value", "y"))
+        found[name] = Task(panel, task["horizon"], task["windows"], task["step"], task)
+    return found
 
 
 def row(*cells: Any) -> None:

@@ -266,3 +266,17 @@ def test_two_sites_are_summed_without_a_probe_and_one_cannot_be_hidden():
     assert forecaster.summary["secure"] and forecaster.state.changes.any()
     with pytest.raises(CelltideError, match="several sites"):
         Forecaster(secure=True).fit(PANEL.take(np.arange(1)))
+
+
+def test_a_site_keeps_its_probe_if_it_wants_to_or_if_there_are_too_few_to_cluster():
+    round = Round()
+    site = round.runner.sites[round.names[0]]
+    message = pack_request(altered(round.request, stage=Stage.PILOT))
+
+    def probe(**terms):
+        guarded = replace(site, guard=replace(site.guard, **terms))
+        upload, _ = site_step(round.method, guarded, message, SiteState())
+        return unpack_upload(upload, 0, 100).payload
+
+    assert len(probe(sites=6)) == 28
+    assert probe(sites=5) == probe(sites=6, floor=Floor(send_probe=False)) == b""

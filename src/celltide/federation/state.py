@@ -24,6 +24,7 @@ from celltide.models.catalog import calendar_of
 from celltide.models.curves import Curves
 
 NO_CLUSTER = -1
+FEWEST_TO_CLUSTER = 2 * SMALLEST_CLUSTER  # sites. Fewer send no probe, if they hide in sums
 UPDATE_SHARE = 6  # an update has a sixth of the first training's rounds
 _MOST_ROUNDS = {"svr": 1, "last-value": 0, "seasonal-naive": 0}
 
@@ -138,7 +139,7 @@ def stages_of(method: Method) -> list[Stage]:
 def _stages(method: Method, state: State) -> list[Stage]:
     """Without those for which this federation is too small."""
     skipped = set()
-    if method.settings.summed and len(state.sites) < 2 * SMALLEST_CLUSTER:
+    if method.settings.summed and len(state.sites) < FEWEST_TO_CLUSTER:
         skipped.add(Stage.PILOT)
     if len(state.sites) < 2 or not (state.coverage and state.coverage.counters):
         skipped.add(Stage.CURVES)

@@ -22,6 +22,7 @@ class Floor:
         "Refuse a run without differential privacy, or that takes all runs past this epsilon.",
         within=(0.01, LARGEST_EPSILON),
     )
+    send_probe: bool = option(True, "Send the probe, by which FedMIC clusters sites.")
     share_data: bool = option(False, "Agree to upload traffic profiles, as fedda needs.")
 
     def __post_init__(self) -> None:

@@ -11,11 +11,13 @@ from celltide.federation.kmeans import centres_of, nearest
 from celltide.federation.ledger import Entry
 from celltide.federation.messages import Request, Upload
 from celltide.federation.methods import Topology
+from celltide.federation.privacy.guard import Guard
 from celltide.federation.site import Site, SiteState
 from celltide.federation.stages.base import Direct, Replies
-from celltide.federation.state import NO_CLUSTER, State, next_stage
+from celltide.federation.state import FEWEST_TO_CLUSTER, NO_CLUSTER, State, next_stage
 from celltide.federation.upload import Draft, compress, through, train_locally
 from celltide.models.architecture import Vector
+from celltide.settings import Settings
 
 # An update asks this many known sites again, and redraws if over this share of them would move.
 DRIFT_SITES = 48
@@ -38,7 +40,9 @@ class Pilot(Direct):
 
     def answer(self, site: Site, request: Request, memory: SiteState) -> tuple[Upload, SiteState]:
         method = self.method
-        if describe := method.aggregation.describe:
+        if site.guard and not _may_describe(site.guard, method.settings):
+            payload = b""  # it then belongs to no cluster
+        elif describe := method.aggregation.describe:
             payload = describe(site).astype(self._number_type).tobytes()
         else:
             draft = Draft(method, site.history, method.initial, self._rng(site, request))
@@ -90,6 +94,11 @@ class Pilot(Direct):
             anchor=anchor,
             previous=None if state.previous is None else state.previous[:1],
         )
+
+
+def _may_describe(guard: Guard, settings: Settings) -> bool:
+    too_few = settings.summed and guard.sites is not None and guard.sites < FEWEST_TO_CLUSTER
+    return guard.floor.send_probe and not too_few
 
 
 def _of_usual_length(vectors: dict[int, Vector]) -> tuple[Ints, Floats]:
