@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from celltide.planning.planner import plan_uplink
     from celltide.report.page import write_report
     from celltide.report.plotting import plot
+    from celltide.service.server import serve
 
 __all__ = [
     "CelltideError",
@@ -24,6 +25,7 @@ __all__ = [
     "plan_uplink",
     "plot",
     "read",
+    "serve",
     "write_report",
 ]
 
@@ -35,6 +37,7 @@ _HOMES = {
     "plan_uplink": "planning.planner",
     "plot": "report.plotting",
     "read": "data.reading",
+    "serve": "service.server",
     "write_report": "report.page",
 }
 __getattr__ = lazy_names(__name__, _HOMES)

@@ -15,6 +15,7 @@ from celltide.cli.help import SectionedCommand
 from celltide.cli.inspect import inspect
 from celltide.cli.plan import plan
 from celltide.cli.reproduce_fedmic import reproduce_fedmic
+from celltide.cli.serve import serve
 from celltide.cli.training import restore, train, update
 from celltide.cli.uplink import allocate, reproduce_uplink
 
@@ -44,6 +45,7 @@ add(app, advise)
 add(app, alerts)
 add(app, update)
 add(app, restore)
+add(app, serve)
 
 real = group("Run a real federation across machines, on NVIDIA FLARE.")
 for name in ("provision", "revoke", "server", "site", "train", "update", "local", "job"):

@@ -1,6 +1,5 @@
 """`celltide advise`."""
 
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +10,7 @@ from celltide.advice.rules import Rules
 from celltide.cli.common import Files, Outcome, OutFolder, TablePrefix, progress_bars
 from celltide.cli.forecasting import Horizon, SavedModel, forecaster_for, title_of
 from celltide.cli.training import TrainingFiles, outcome
-from celltide.io.options import ReadOptions, names_in
+from celltide.io.options import ReadOptions
 from celltide.io.sql.address import is_database
 from celltide.settings import Faults, Settings
 
@@ -60,12 +59,11 @@ def advise(
     """Say which cells can sleep and which will congest, and how such advice has fared."""
     from celltide.advice import adviser
     from celltide.advice.result import FILES, REPORT, check_folder
-    from celltide.io.parse.names import split_names
+    from celltide.io.events import event_files
     from celltide.report.page import render
 
     inputs = [*files, *given.paths(), *([cells] if cells else [])]
-    events = split_names(names_in(reading.events), os.path.exists)
-    check_folder(out, [*inputs, *events], table)
+    check_folder(out, [*inputs, *event_files(reading.events)], table)
     with progress_bars() as progress:
         advice = adviser.advise(
             files,

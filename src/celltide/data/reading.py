@@ -1,8 +1,8 @@
 """`celltide.read`: the general reader in `celltide.io`, which is taught Telecom Italia's files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
@@ -13,6 +13,8 @@ from celltide.io.panels import spread_over_days, with_options
 from celltide.io.parse.names import UnknownNameError
 from celltide.io.parse.zones import check_zone
 from celltide.io.reading import read_export
+
+T = TypeVar("T")
 
 
 def read(source: Any, **options: Any) -> Panel:
@@ -100,10 +102,17 @@ def read_as(meaning: Mapping[str, Any], source: Any, /, **options: Any) -> Panel
         return read(source, **given)
     if isinstance(source, Iterator):
         source = list(source)
+    return with_meaning(meaning, given, lambda chosen: read(source, **chosen))
+
+
+def with_meaning(
+    meaning: Mapping[str, Any], given: dict[str, Any], attempt: Callable[[dict[str, Any]], T]
+) -> T:
+    """What `attempt` gives on the `given` options, and as much of `meaning` as the source has."""
     remembered = {name: value for name, value in meaning.items() if name not in given}
     while True:
         try:
-            return read(source, **remembered, **given)
+            return attempt(remembered | given)
         except UnknownNameError as error:
             if error.option not in remembered or error.option == "site_col":
                 raise

@@ -32,6 +32,11 @@ def read_events(given: Any, timezone: str | None) -> Events:
     return events
 
 
+def event_files(given: Any) -> list[str | os.PathLike[str]]:
+    """The paths among what the option `events` names."""
+    return [source for source in _listed(given) if isinstance(source, str | os.PathLike)]
+
+
 def _listed(given: Any) -> list[Any]:
     if given is None:
         return []

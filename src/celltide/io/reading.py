@@ -6,8 +6,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -29,32 +30,69 @@ from celltide.io.sql.address import is_database
 from celltide.io.sql.reading import query_table
 
 Task = Callable[[], list[Batch]]
+RolesByHeader = dict[tuple[tuple[str, ...], ...], Roles]
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    """Rows that are not on a grid yet. `passed_over` has a reason for each file without any."""
+
+    batches: list[Batch]
+    files: int
+    remarks: list[str]
+    passed_over: list[str]
 
 
 def read_export(source: Any, options: ReadOptions, dialect: Dialect) -> Panel:
     """Read paths, URLs or a frame. A weekly or monthly value stands on its first day."""
-    passed_over: list[str] = []
-    tables = _tables(source, options, dialect, passed_over)
-    packer = _Packer(options)
-    tasks = (
-        task for table in _in_dialect(tables, options, dialect) for task in packer.tasks(table)
-    )
-    batches, rows = [], 0
-    for batch in chain.from_iterable(_results(tasks)):
-        batches.append(batch)
-        rows += len(batch)
-        limits.check(rows, limits.ROWS, "rows", batch.origin.name)
-    if not batches:
-        raise CelltideError(passed_over[0] if passed_over else "there are no files to read")
-    remarks = packer.remarks
-    if passed_over:
-        remarks = [f"Passed over {counted(len(passed_over), 'file')}: {passed_over[0]}", *remarks]
-    return assemble(batches, options, packer.files, remarks)
+    parser = Parser(options, dialect)
+    return parser.panel_of([parser.parse(source)])
+
+
+class Parser:
+    """`read_export` in its two halves, so that a source that grows can be parsed part by part."""
+
+    def __init__(self, options: ReadOptions, dialect: Dialect) -> None:
+        self.options, self._dialect = options, dialect
+        self._roles_by_header: RolesByHeader = {}
+
+    def parse(self, source: Any) -> Parsed:
+        """`source` may also be a `Table`."""
+        passed_over: list[str] = []
+        tables = _tables(source, self.options, self._dialect, passed_over)
+        tables = _in_dialect(tables, self.options, self._dialect)
+        packer = _Packer(self.options, self._roles_by_header)
+        tasks = (task for table in tables for task in packer.tasks(table))
+        batches, rows = [], 0
+        for batch in chain.from_iterable(_results(tasks)):
+            batches.append(batch)
+            rows += len(batch)
+            limits.check(rows, limits.ROWS, "rows", batch.origin.name)
+        return Parsed(batches, packer.files, packer.remarks, passed_over)
+
+    def time_column(self, table: Table) -> str | None:
+        """The name of the column with the time or, where the time takes two, with its date."""
+        dates = find_roles(table, self.options).time.date
+        return dates[0].name if len(dates) == 1 else None
+
+    def panel_of(self, parts: Sequence[Parsed]) -> Panel:
+        """All rows of `parts` on one grid. The parts stay as they are."""
+        batches = [batch for part in parts for batch in part.batches]
+        passed_over = [reason for part in parts for reason in part.passed_over]
+        if not batches:
+            raise CelltideError(passed_over[0] if passed_over else "there are no files to read")
+        remarks = [remark for part in parts for remark in part.remarks]
+        if passed_over:
+            remarks.insert(0, f"Passed over {counted(len(passed_over), 'file')}: {passed_over[0]}")
+        return assemble(batches, self.options, sum(part.files for part in parts), remarks)
 
 
 def _tables(
     source: Any, options: ReadOptions, dialect: Dialect, passed_over: list[str]
 ) -> Iterator[Table]:
+    if isinstance(source, Table):
+        yield source
+        return
     if isinstance(source, str | os.PathLike):
         source = [source]
     if not isinstance(source, list | tuple | Iterator):
@@ -82,11 +120,11 @@ def _in_dialect(tables: Iterable[Table], options: ReadOptions, dialect: Dialect)
 class _Packer:
     """Turns tables into tasks that give batches, and keeps count of what it has seen."""
 
-    def __init__(self, options: ReadOptions) -> None:
+    def __init__(self, options: ReadOptions, roles_by_header: RolesByHeader) -> None:
         self.options = options
         self.files = 0
         self.remarks: list[str] = []
-        self._roles_by_header: dict[tuple[tuple[str, ...], ...], Roles] = {}
+        self._roles_by_header = roles_by_header
 
     def tasks(self, table: Table) -> Iterator[Task]:
         self.files += table.files
