@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from celltide import CelltideError, Forecaster, evaluate
 from celltide.cli import app
 from celltide.data.generator import generate
-from celltide.forecasting.comparison import Trial, comparison_of, verdict_sentence
+from celltide.forecasting.comparison import Trial, comparison_of, other_ways, verdict_sentence
 from celltide.forecasting.scores import Scores
 
 PANEL = replace(generate(4, 12), sites=pl.Series(["a", "a", "b", "b"]))
@@ -34,6 +34,11 @@ def test_each_way_is_the_backtest_with_its_own_settings(tmp_path):
         evaluate(PANEL, Forecaster(rounds=0)).accuracy["sql"]
     )
     assert ways["cell"]["uplink_bytes"] == 0 < ways["federation"]["uplink_bytes"]
+
+
+def test_a_private_federation_can_be_compared():
+    ways = other_ways(Forecaster(rounds=0, epsilon=2, seed=3).fit(PANEL).model, PANEL)
+    assert {(settings.epsilon, settings.seed) for settings, _ in ways.values()} == {(None, 3)}
 
 
 def compared(cell, federation, sites):

@@ -27,7 +27,7 @@ def test_the_version():
 def test_help_shows_everyday_options_first():
     text = CliRunner().invoke(app, ["forecast", "--help"]).stdout
     order = ["--horizon", "--value-col", "Calendar:", "--country", "Reading the export:", "--sheet"]
-    order += ["Training", "--momentum", "--drop"]
+    order += ["Training", "--momentum", "--deadline"]
     places = [text.index(f" {word}" if word[0] == "-" else word) for word in order]
     assert places == sorted(places)
 

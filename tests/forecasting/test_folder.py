@@ -15,7 +15,7 @@ from celltide.cli import app
 from celltide.data.generator import generate
 from celltide.federation.aggregation import Aggregate
 
-PANEL = generate(6, 24)
+PANEL = generate(8, 24)
 SMALL = {"participants": 3, "codec": "deadzone"}
 
 
@@ -116,9 +116,10 @@ def test_a_rejected_update_on_a_few_cells_loses_no_site_and_no_version(trained, 
         holding(tmp_path / "other", models[2]),
     )
     forecaster = Forecaster.load(own, aggregator=harmful)
-    facts = forecaster.update(PANEL.take(np.arange(2)), rounds=1)
+    facts = forecaster.update(PANEL.take(np.arange(3)), rounds=1)
     assert (facts["outcome"], facts["left"]) == ("rejected", [])
     assert forecaster.clusters == trained.clusters
+    np.testing.assert_equal(forecaster.model.curves["y"].shares, trained.model.curves["y"].shares)
     assert forecaster.predict(PANEL, level=80).equals(trained.predict(PANEL, level=80))
     assert versions(holding(own, forecaster)) == (0, 1)
     assert versions(holding(other, forecaster)) == (0, 2)
@@ -128,7 +129,7 @@ def test_a_part_of_your_own_is_never_replaced_in_silence(tmp_path):
     Forecaster(rounds=1, aggregator=harmful, **SMALL).fit(until(21)).save(tmp_path / "first")
     Forecaster.load(tmp_path / "first").save(tmp_path / "copy")
     without = Forecaster.load(tmp_path / "copy")
-    assert without.predict(PANEL).height == 6 * 24
+    assert without.predict(PANEL).height == 8 * 24
     for call in (without.update, without.fit):
         with pytest.raises(CelltideError, match="your own aggregator"):
             call(PANEL)

@@ -11,6 +11,7 @@ from celltide import CelltideError, Forecaster
 from celltide.cli import app
 from celltide.data import parts
 from celltide.data.generator import generate
+from celltide.io import limits
 
 CELL, TIME = pl.col("unique_id"), pl.col("ds")
 NUMBER = CELL.str.head(6).cast(int)
@@ -60,6 +61,16 @@ def test_the_command_trains_on_a_sample_and_sums_up_all_parts(tmp_path):
     written = pl.read_parquet(tmp_path / "out.parquet")
     expected = Forecaster(rounds=0).fit(TRAFFIC).predict()
     assert written.select(CELL, TIME).equals(expected.select(CELL, TIME))
+
+
+def test_training_takes_a_sample_only_past_the_limit_on_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "SAMPLE_RUNS", 2)
+    saved(tmp_path / "in", "cells")
+    words = f"train {tmp_path}/in --rounds 0 --json --overwrite --out {tmp_path}/model".split()
+    assert json.loads(CliRunner().invoke(app, words).stdout)["cells"] == 9
+    monkeypatch.setattr(limits, "ROWS", 600)
+    facts = json.loads(CliRunner().invoke(app, words).stdout)
+    assert facts["cells"] == 3 and "a sample of 9 cells" in facts["remarks"][-1]
 
 
 def test_a_mistake_in_a_late_part_names_it(tmp_path):

@@ -118,9 +118,14 @@ def _build(group: Any, chosen: dict[str, Any]) -> Any:
 
 
 def _options_of(group: Any) -> list[inspect.Parameter]:
-    section = SECTION_OF_GROUP.get(group.__name__)
     fields = [field for field in dataclasses.fields(group) if "help" in field.metadata]
-    return [_option(field, section) for field in fields]
+    return [_option(field, _section(group, field)) for field in fields]
+
+
+def _section(group: type, field: dataclasses.Field[Any]) -> str | None:
+    declaring = next(each for each in group.__mro__ if field.name in inspect.get_annotations(each))
+    own = SECTION_OF_OPTION.get(field.name) or field.metadata.get("section")
+    return own or SECTION_OF_GROUP.get(declaring.__name__)
 
 
 def _option(field: dataclasses.Field[Any], section: str | None) -> inspect.Parameter:
@@ -133,7 +138,6 @@ def _option(field: dataclasses.Field[Any], section: str | None) -> inspect.Param
         text += f"  [default: {field.default}]"
     if field.metadata.get("several"):
         kind = list[str]
-    section = SECTION_OF_OPTION.get(field.name) or field.metadata.get("section") or section
     option = typer.Option(help=text, rich_help_panel=section)
     return _keyword(field.name, Annotated[kind | None, option], None)
 

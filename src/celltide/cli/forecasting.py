@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,6 +21,7 @@ from celltide.settings import Faults, Settings
 if TYPE_CHECKING:
     import polars as pl
 
+    from celltide.core.panel import Panel
     from celltide.core.progress import Progress
     from celltide.forecasting.forecaster import Forecaster
 
@@ -105,7 +105,7 @@ def forecast(
     from celltide.core.progress import silent
     from celltide.data.parts import CellParts
     from celltide.forecasting.in_parts import joined_summary, panels_of
-    from celltide.forecasting.request import forecast_request
+    from celltide.forecasting.request import Request, forecast_request
     from celltide.forecasting.tables import forecast_tables
     from celltide.io.summary import summarise
     from celltide.io.writing import check_output, write_table
@@ -114,8 +114,12 @@ def forecast(
     with progress_bars() as progress:
         forecaster = forecaster_for(model, settings, faults, given, progress)
         remembered = forecaster.model.reading if model else {}
-        read = partial(forecaster.read, sites=totals.by_site, **reading.given())
-        ask = partial(forecast_request, horizon=horizon, level=level, **asdict(totals))
+
+        def read(source: Any) -> "Panel":
+            return forecaster.read(source, sites=totals.by_site, **reading.given())
+
+        def ask(panel: "Panel") -> Request:
+            return forecast_request(panel, horizon=horizon, level=level, **asdict(totals))
 
         # Data that does not fit in memory comes in parts, and a sample of it trains the model.
         parts = None if totals.group_by else CellParts.of(files, remembered | reading.given())

@@ -5,25 +5,33 @@ from typing import Any
 from typer.core import TyperCommand
 
 EVERYDAY = "Options"
-READING, CALENDAR, TRAINING = "Reading the export", "Calendar", "Training"
+READING = "Reading the export"
+CALENDAR = "Calendar"
+TRAINING = "Training"
+SIMULATION = "Research: simulated faults and radio"
 
-# The section of a group's options, by the name of its dataclass. Any other group is a command's
-# own, and so an everyday one. A field can name another section in its metadata.
+# The section of an option, by the dataclass that declares it. Any other dataclass is a command's
+# own, and so holds everyday options. A field can name another section in its metadata.
 SECTION_OF_GROUP = {
     "ReadOptions": READING,
-    "Settings": TRAINING,
-    "TrainingFiles": TRAINING,
-    "Faults": "Simulated faults",
+    "CalendarSettings": CALENDAR,
+    "RunSettings": TRAINING,
+    "PrivacySettings": "Privacy",
+    "ModelSettings": "Research: the model",
+    "CompressionSettings": "Research: compression",
+    "ClusterSettings": "Research: clustering",
+    "AggregationSettings": "Research: aggregation",
+    "TrainingFiles": SIMULATION,
+    "Faults": SIMULATION,
 }
 SECTION_OF_OPTION = {
     "value_col": EVERYDAY,
     "timezone": EVERYDAY,
     "events": EVERYDAY,
-    "country": CALENDAR,
-    "weekend": CALENDAR,
     "holidays": CALENDAR,
+    "locations": "Research: clustering",
 }
-_FIRST_SECTIONS = ("Arguments", EVERYDAY, CALENDAR, READING, TRAINING)
+_FIRST_SECTIONS = ("Arguments", EVERYDAY, CALENDAR, READING, TRAINING, "Privacy")
 
 
 class SectionedCommand(TyperCommand):

@@ -1,7 +1,7 @@
 """`celltide train`, `update` and `restore`, and what other commands that train share with them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -102,7 +102,6 @@ def train(
     ] = False,
 ) -> Outcome:
     """Train a model by federated learning, and save it."""
-    from celltide.data.reading import read
     from celltide.forecasting.folder import CHECKPOINT, CURRENT, check_free
     from celltide.forecasting.forecaster import Forecaster
 
@@ -114,13 +113,27 @@ def train(
         )
     with progress_bars() as progress:
         forecaster = Forecaster(settings, faults=faults, progress=progress, **given.keywords())
-        panel = read(files, **reading.given())
+        panel = _training_data(forecaster, files, reading)
         if resume and not overwrite and (out / CURRENT).exists() and not checkpoint.exists():
             return outcome(panel, _finished_run(out, forecaster.settings, panel).summary, out)
         forecaster.fit(panel, checkpoint=checkpoint, resume=resume)
         forecaster.save(out, overwrite=overwrite or resume)
     checkpoint.unlink(missing_ok=True)
     return outcome(panel, forecaster.summary, out)
+
+
+def _training_data(forecaster: "Forecaster", files: list[Any], reading: ReadOptions) -> "Panel":
+    """All of the data or, of Parquet that is past the limit on rows, a sample of the cells."""
+    from celltide.data.parts import CellParts
+    from celltide.io import limits
+
+    remembered = forecaster.model.reading if forecaster.fitted else {}
+    parts = CellParts.of(files, remembered | reading.given(), whole=limits.ROWS)
+    panel = forecaster.read(parts.sample() if parts else files, sites=True, **reading.given())
+    if parts is None:
+        return panel
+    remark = f"These are a sample of {len(parts.index):,} cells, whose data is too large to hold"
+    return replace(panel, notes=replace(panel.notes, remarks=(*panel.notes.remarks, remark)))
 
 
 def _finished_run(folder: Path, settings: Settings, panel: "Panel") -> "Forecaster":
@@ -155,7 +168,7 @@ def update(
     for _ in range(UPDATE_ATTEMPTS):
         with progress_bars() as progress:
             forecaster = Forecaster.load(model, progress=progress, **given.keywords())
-            panel = forecaster.read(files, sites=True, **reading.given())
+            panel = _training_data(forecaster, files, reading)
             facts = forecaster.update(panel, rounds=rounds)
         if facts["outcome"] == "unchanged":
             return Outcome(dict(facts), ["The model has seen this data already; nothing changed"])

@@ -41,11 +41,14 @@ class CellParts:
     size: int
 
     @classmethod
-    def of(cls, data: Any, options: Mapping[str, Any]) -> "CellParts | None":
-        """None unless `data` names a long table in Parquet files with over `LARGE_ROWS` rows."""
+    def of(cls, data: Any, options: Mapping[str, Any], whole: int = 0) -> "CellParts | None":
+        """None unless `data` names a long table in Parquet files with over `LARGE_ROWS` rows.
+
+        A caller that prefers to read more rows `whole` says how many.
+        """
         files = _parquet_files(data)
         rows = _row_count(files)
-        if rows <= LARGE_ROWS:
+        if rows <= max(LARGE_ROWS, whole):
             return None
         table = parquet_table(files[0], str(files[0]), files[0].stem)
         roles = find_roles(table, ReadOptions.of(**options))

@@ -51,7 +51,9 @@ class Trial(NamedTuple):
 
 def other_ways(model: Model, panel: Panel) -> dict[str, tuple[Settings, Panel]]:
     """The settings and the data with which to backtest each way but the federation of `model`."""
-    settings = model.settings
+    # The other ways upload no updates, so there is nothing for these two to hide.
+    keywords = model.settings.keywords()
+    settings = Settings(**{k: v for k, v in keywords.items() if k not in ("secure", "epsilon")})
     alone = settings.changed(method="local")
     # A model without a prior has to learn from the cell itself.
     cell_alone = settings.changed(rounds=0) if base_of(model.architecture) else alone

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, Self
 
@@ -239,7 +238,10 @@ class Forecaster:
         if data is None and self._last_panel is None:
             raise CelltideError("a saved model holds no traffic: pass recent data to predict")
         by_site = group_by not in (None, "all") and cells is None
-        read_like_own = partial(self.read, sites=by_site, **reading)
+
+        def read_like_own(source: Any) -> Panel:
+            return self.read(source, sites=by_site, **reading)
+
         parts = None if group_by else CellParts.of(data, {**model.reading, **reading})
         panels: Iterable[Panel]
         if parts:

@@ -77,6 +77,8 @@ def _with_absent_sites(after: State, before: State) -> State:
     """`after`, with the sites that it would drop back in their clusters."""
     if set(before.sites) <= set(after.sites):
         return after
+    if 2 * len(after.sites) < len(before.sites):  # too few to speak for the network
+        after = replace(after, packed_curves=before.packed_curves)
     clusters = dict(zip(after.sites, after.clusters.tolist(), strict=True))
     if after.redraw:  # clusters that were drawn from a part of the network do not count
         clusters = dict.fromkeys(after.sites, NO_CLUSTER)
