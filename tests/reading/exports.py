@@ -1,7 +1,9 @@
 """A small network's traffic, and ways to save it."""
 
 from datetime import datetime, timedelta
+from math import sin
 
+import polars as pl
 import pytest
 
 from celltide import CelltideError, read
@@ -17,6 +19,17 @@ def traffic(cells=CELLS, periods=72, start=START, period=HOUR):
         for number, cell in enumerate(cells)
         for step in range(periods)
     ]
+
+
+def wavy(cells=CELLS, periods=72):
+    """Traffic that rises and falls, always with two decimals."""
+    rows = traffic(cells, periods)
+    return [(cell, time, y + round(400 * sin(time.hour / 4))) for cell, time, y in rows]
+
+
+def frame_of(rows):
+    schema = ["unique_id", "ds", "y"]
+    return pl.DataFrame(rows, schema=schema, orient="row", infer_schema_length=None)
 
 
 def as_csv(rows, header="unique_id,ds,y", time=str, number=str, separator=","):

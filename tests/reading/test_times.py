@@ -6,17 +6,13 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reading.exports import HOUR, START, as_csv, refusal, rows_of, saved, traffic
+from reading.exports import HOUR, START, as_csv, frame_of, refusal, rows_of, saved, traffic
 
 from celltide import read
 
 ROWS = traffic()
 ROME = ZoneInfo("Europe/Rome")
 MINUTE = timedelta(minutes=1)
-
-
-def frame(rows):
-    return pl.DataFrame(rows, schema=["unique_id", "ds", "y"], orient="row")
 
 
 def in_utc(rows):
@@ -77,7 +73,7 @@ def test_times_that_mark_the_end(tmp_path):
 def test_any_period_with_any_gaps(minutes, steps, phase):
     times = [START + (phase + minutes * step) * MINUTE for step in sorted({0, 1, *steps})]
     rows = [("a", time, 1.0) for time in times]
-    panel = read(frame(rows), freq=f"{minutes}min")
+    panel = read(frame_of(rows), freq=f"{minutes}min")
     assert panel.grid.period == minutes * MINUTE
     assert panel.to_frame().rows() == rows
 
@@ -86,21 +82,21 @@ def test_any_period_with_any_gaps(minutes, steps, phase):
 def test_the_period_is_found(minutes):
     rows = traffic(period=minutes * MINUTE)
     del rows[5:9]
-    assert rows_of(frame(rows)) == rows
+    assert rows_of(frame_of(rows)) == rows
 
 
 def test_one_observation_needs_a_period():
-    assert "`freq`" in refusal(frame(ROWS[:1]))
-    assert read(frame(ROWS[:1]), freq="1h").grid.period == HOUR
-    assert read(frame([ROWS[0], ROWS[3]]), freq="1h").periods == 4
-    assert "not a multiple" in refusal(frame(ROWS), freq="15min")
-    assert "1d" in refusal(frame(traffic(period=168 * HOUR)))
+    assert "`freq`" in refusal(frame_of(ROWS[:1]))
+    assert read(frame_of(ROWS[:1]), freq="1h").grid.period == HOUR
+    assert read(frame_of([ROWS[0], ROWS[3]]), freq="1h").periods == 4
+    assert "not a multiple" in refusal(frame_of(ROWS), freq="15min")
+    assert "1d" in refusal(frame_of(traffic(period=168 * HOUR)))
 
 
 @pytest.mark.parametrize("unit", [timedelta(milliseconds=1), timedelta(seconds=7), MINUTE])
 def test_jitter(unit):
     chance = random.Random(0)
-    assert rows_of(frame([(c, t + chance.randint(-2, 2) * unit, y) for c, t, y in ROWS])) == ROWS
+    assert rows_of(frame_of([(c, t + chance.randint(-2, 2) * unit, y) for c, t, y in ROWS])) == ROWS
 
 
 @pytest.mark.parametrize(
@@ -108,7 +104,7 @@ def test_jitter(unit):
     [datetime(1970, 1, 1), datetime(2062, 3, 11), datetime(9999, 12, 31), START + 617 * MINUTE],
 )
 def test_a_stray_time_is_left_out(time):
-    panel = read(frame([*ROWS, ("007", time, 5.0)]))
+    panel = read(frame_of([*ROWS, ("007", time, 5.0)]))
     assert panel.to_frame().rows() == ROWS
     assert panel.notes.stray_rows == 1
     assert str(time) in panel.notes.remarks[0]
@@ -116,7 +112,7 @@ def test_a_stray_time_is_left_out(time):
 
 def test_a_long_outage_loses_nothing():
     rows = sorted(ROWS + traffic(start=START + 400 * 24 * HOUR))
-    assert rows_of(frame(rows)) == rows
+    assert rows_of(frame_of(rows)) == rows
 
 
 def across(month, day, period=HOUR):
@@ -146,13 +142,13 @@ def test_a_repeated_hour_in_no_order_is_not_guessed(tmp_path):
 
 def test_a_time_that_never_was():
     rows = traffic(start=datetime(2026, 3, 28))
-    assert "skipped 2026-03-29 02:00" in refusal(frame(rows), timezone="Europe/Rome")
-    assert "`timezone`" in refusal(frame(rows), timezone="Rome")
+    assert "skipped 2026-03-29 02:00" in refusal(frame_of(rows), timezone="Europe/Rome")
+    assert "`timezone`" in refusal(frame_of(rows), timezone="Rome")
 
 
 def test_zones_are_kept(tmp_path):
     rows = across(10, 25)
-    zoned = frame(in_utc(rows)).with_columns(pl.col("ds").dt.convert_time_zone("Europe/Rome"))
+    zoned = frame_of(in_utc(rows)).with_columns(pl.col("ds").dt.convert_time_zone("Europe/Rome"))
     assert read(zoned).to_frame().equals(zoned)
     offsets = rows_of(saved(tmp_path, as_csv(rows)))
     assert [time.isoformat() for _, time, _ in offsets] == [t.isoformat() for _, t, _ in rows]
@@ -164,7 +160,7 @@ def test_zones_are_kept(tmp_path):
 
 def test_local_days_are_summed_whole():
     rows = [("a", time.astimezone(UTC), 1.0) for _, time, _ in across(10, 25)[:72]]
-    days = rows_of(frame(rows), timezone="Europe/Rome", freq="1d")
+    days = rows_of(frame_of(rows), timezone="Europe/Rome", freq="1d")
     assert days[1:] == [
         ("a", datetime(2026, 10, 25, tzinfo=ROME), 25.0),
         ("a", datetime(2026, 10, 26, tzinfo=ROME), 24.0),
@@ -174,20 +170,20 @@ def test_local_days_are_summed_whole():
 @pytest.mark.parametrize(("how", "expected"), [("sum", 22), ("mean", 5.5), ("max", 7)])
 def test_a_partly_observed_period_is_a_gap(how, expected):
     rows = [("a", START + 15 * step * MINUTE, float(step)) for step in range(1, 15) if step != 9]
-    assert rows_of(frame(rows), freq="1h", aggregate=how) == [("a", START + HOUR, expected)]
+    assert rows_of(frame_of(rows), freq="1h", aggregate=how) == [("a", START + HOUR, expected)]
 
 
 def test_a_nearly_whole_period_is_scaled_up():
     rows = [("a", START + step * HOUR, 2.0) for step in range(24) if step != 9]
-    assert rows_of(frame(rows), freq="1d") == [("a", START, pytest.approx(48))]
+    assert rows_of(frame_of(rows), freq="1d") == [("a", START, pytest.approx(48))]
 
 
 def test_hours_among_quarters():
     hourly = [("a", START + step * HOUR, 4.0) for step in range(24)]
     quarters = [("a", START + (96 + step) * 15 * MINUTE, 1.0) for step in range(96)]
-    assert "`freq=1h`" in refusal(frame(hourly + quarters))
-    assert [y for *_, y in rows_of(frame(hourly + quarters), freq="1h")] == [4.0] * 48
-    assert rows_of(frame(hourly + quarters), freq="15min") == hourly + quarters
+    assert "`freq=1h`" in refusal(frame_of(hourly + quarters))
+    assert [y for *_, y in rows_of(frame_of(hourly + quarters), freq="1h")] == [4.0] * 48
+    assert rows_of(frame_of(hourly + quarters), freq="15min") == hourly + quarters
 
 
 @pytest.mark.parametrize("spelling", ["{}", "{:02}:00"])
