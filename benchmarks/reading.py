@@ -1,22 +1,27 @@
 """Time and memory of reading generated exports. Each figure comes from a fresh process.
 
-python benchmarks/reading.py [small] [parquet] [csv] [xml] [telecom] [telecom_all] [huge]
+python benchmarks/reading.py [small] [parquet] [csv] [xml] [many_csv] [many_xml] [coding] [telecom]
 
-`telecom_all` (20 GB on disk) and `huge` (100,000 cells) run only when named.
+`telecom_all` (20 GB on disk) and `huge` (100,000 cells) run only when named. NODES=20 in the
+environment makes a tenth of the small files.
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+NODES = int(os.environ.get("NODES", "200"))
 HOURS = 8 * 7 * 24
 START = np.datetime64("2026-01-05", "us")
 
@@ -40,7 +45,9 @@ def child(how: str, path: str) -> None:
     jobs: dict[str, Callable[[], object]] = {
         "read": lambda: summarise(read(path)),
         "xml": lambda: summarise(read(path, value_col="C7")),
-        "bare": lambda: pl.read_csv(path, try_parse_dates=True),
+        "bare": lambda: pl.read_csv(
+            f"{path}/*.csv" if Path(path).is_dir() else path, try_parse_dates=True
+        ),
         "telecom": lambda: read_activity(path),
     }
     began = time.perf_counter()
@@ -107,6 +114,75 @@ def xml(folder: Path) -> None:
         measure(f"XML, {path.stat().st_size / 1e6:.0f} MB, one counter of 40", "xml", path)
 
 
+def _small_files(folder: Path, suffix: str, text: Callable[[int, np.datetime64], str]) -> Path:
+    """A day of 200 nodes, each of which writes a file every quarter of an hour."""
+    (folder := folder / "files").mkdir()
+    for quarter in range(96):
+        start = (START + quarter * np.timedelta64(15, "m")).astype("M8[s]")
+        for node in range(NODES):
+            (folder / f"A{quarter:02}_{node:03}.{suffix}").write_text(text(node, start))
+    return folder
+
+
+def many_csv(folder: Path) -> None:
+    random = np.random.default_rng(0)
+
+    def text(node: int, start: np.datetime64) -> str:
+        values = (random.random(6) * 1e4).round(2)
+        rows = (f"ENB{node:06}_Cell{cell},{start},{y}\n" for cell, y in enumerate(values))
+        return "unique_id,ds,y\n" + "".join(rows)
+
+    folder = _small_files(folder, "csv", text)
+    ours = measure(f"{96 * NODES:,} CSV files of 6 rows", "read", folder)
+    bare = measure("  polars.read_csv of the folder", "bare", folder)
+    print(f"  ratio {ours / bare:.2f}")
+
+
+def many_xml(folder: Path) -> None:
+    names = "".join(f'<measType p="{p}">C{p}</measType>' for p in range(1, 21))
+    results = "".join(f'<r p="{p}">{p * 1234}</r>' for p in range(1, 21))
+    cells = "".join(f'<measValue measObjLdn="Cell={c}">{results}</measValue>\n' for c in range(6))
+
+    def text(node: int, end: np.datetime64) -> str:
+        return (
+            f'<measCollecFile><measData><managedElement localDn="ME={node}"/><measInfo>'
+            f'<granPeriod duration="PT900S" endTime="{end}Z"/>{names}{cells}'
+            "</measInfo></measData></measCollecFile>"
+        )
+
+    folder = _small_files(folder, "xml", text)
+    measure(f"{96 * NODES:,} XML files, 6 cells x 20 counters", "xml", folder)
+
+
+def coding(_: Path) -> None:
+    """`celltide.io.coding` against the quickest ways to number a column with Polars alone."""
+    from celltide.io.coding import encode
+
+    def by_categories(column: pl.Series) -> object:
+        coded = column.cast(pl.Categorical(pl.Categories.random()))
+        return coded.unique(), coded.to_physical().to_numpy()
+
+    def by_lookup(column: pl.Series) -> object:
+        distinct = column.unique()
+        numbers = pl.int_range(len(distinct), eager=True)
+        return distinct, column.replace_strict(distinct, numbers).to_numpy()
+
+    def by_search(column: pl.Series) -> object:
+        distinct = column.unique().sort()
+        return distinct, distinct.search_sorted(column).to_numpy()
+
+    frame = long_table(780)
+    shuffled = frame.sample(fraction=1, shuffle=True, seed=0)
+    for order, rows in (("sorted", frame), ("shuffled", shuffled)):
+        for name, peer in (("unique_id", by_categories), ("ds", by_search)):
+            ours, *theirs = (
+                min(timeit.repeat(partial(way, rows[name]), number=1, repeat=3))
+                for way in (encode, peer, by_lookup)
+            )
+            label = f"Numbering {name}, {len(rows):,} {order} rows"
+            print(f"{label:48} {ours * 1e3:6.1f} ms, {min(theirs) / ours:.1f} times Polars' speed")
+
+
 def telecom(folder: Path, days: int = 3) -> None:
     """Days of the published size: 10,000 squares, about 4.8 million rows and 330 MB each."""
     random = np.random.default_rng(0)
@@ -144,7 +220,19 @@ def main(arguments: list[str]) -> None:
         child(*arguments[1:])
         return
     parts: dict[str, Callable[[Path], None]] = {
-        part.__name__: part for part in (small, parquet, csv, xml, telecom, telecom_all, huge)
+        part.__name__: part
+        for part in (
+            small,
+            parquet,
+            csv,
+            xml,
+            many_csv,
+            many_xml,
+            coding,
+            telecom,
+            telecom_all,
+            huge,
+        )
     }
     for name in arguments or list(parts)[:-2]:
         with tempfile.TemporaryDirectory() as folder:

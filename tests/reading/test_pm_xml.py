@@ -6,6 +6,7 @@ import pytest
 from reading.exports import refusal, rows_of, saved
 
 from celltide import read
+from celltide.io.formats import pm_xml
 
 START = datetime(2026, 3, 11, tzinfo=UTC)
 QUARTER = timedelta(minutes=15)
@@ -193,3 +194,14 @@ def test_omes(tmp_path, names, target, cell, site):
     assert panel.to_frame().rows() == [(cell, START, 0), (cell, START + QUARTER, 15)]
     assert panel.sites.to_list() == [site]
     assert "'M1', 'M2'" in refusal(path)
+
+
+@pytest.mark.parametrize("piece", [7, 64, 333, 1 << 20])
+def test_a_counter_whose_position_changes(tmp_path, monkeypatch, piece):
+    monkeypatch.setattr(pm_xml, "_PIECE", piece)
+    blocks = [block(end, end).replace('p="3"', f'p="3{end % 3}"') for end in range(1, 9)]
+    blocks[4] = blocks[4].replace('p="7"', 'p="31"')
+    path = saved(tmp_path, document(*blocks).replace("</r>", "</r>\n"))
+    assert [y for *_, y in rows_of(path, value_col="Volume")] == list(range(1, 9))
+    path = saved(tmp_path, path.read_text().replace(">8</r>", ">x</r>"))
+    assert "line 22: 'x'" in refusal(path, value_col="Volume")

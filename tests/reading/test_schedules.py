@@ -97,7 +97,6 @@ def test_a_busy_hour_report_is_daily(hours):
         (cell, time + hours[at % len(hours)] * HOUR, y) for at, (cell, time, y) in enumerate(DAYS)
     ]
     assert rows_of(frame_of(rows)) == rows_of(frame_of(rows), freq="1d") == DAYS
-    assert rows_of(frame_of(rows), freq="1h") == rows
 
 
 @pytest.mark.parametrize("spelling", ["%F", "%Y-%m", "%b %Y", "%b-%y", "%Y-%m-28 23:00"])

@@ -21,6 +21,7 @@ from celltide.forecasting.model import Model, TrainingSummary
 from celltide.forecasting.model_file import CALENDAR_YEARS, StoredState
 from celltide.forecasting.request import Levels, Span, backtest_request, forecast_request
 from celltide.forecasting.tables import forecast_tables
+from celltide.io.clocks import in_zone_of
 from celltide.io.formats.frames import is_pandas, like
 from celltide.models.architecture import Architecture
 from celltide.models.catalog import (
@@ -161,11 +162,12 @@ class Forecaster:
             **reading: Options of `celltide.read`, which win over the remembered ones.
         """
         if self._model is None:
-            return read(data, **reading)
+            return in_zone_of(read(data, **reading), self.settings.country)
         meaning = dict(self._model.reading)
         if not sites:
             meaning.pop("site_col", None)
-        return self._model.conformed(read_as(meaning, data, **reading))
+        panel = in_zone_of(read_as(meaning, data, **reading), self.settings.country)
+        return self._model.conformed(panel)
 
     @checked_keywords
     def fit(

@@ -30,7 +30,7 @@ def in_zone_of(panel: Panel, country: str | None) -> Panel:
 
 def check_clock_ahead(panel: Panel, periods: int, country: str | None = None) -> None:
     """Refuse to forecast `periods` ahead if the clocks may change by then, unknown to `panel`."""
-    if not panel.notes.zone_is_guessed or panel.grid.period >= DAY:
+    if not panel.notes.zone_is_guessed or panel.grid.period >= DAY or periods < 1:
         return
     start, end = _span(panel)
     own = str(panel.grid.timezone)

@@ -18,7 +18,13 @@ from celltide.core.errors import CelltideError
 from celltide.core.wording import quoted
 from celltide.io import limits
 from celltide.io.formats.sources import Source, stem_of
-from celltide.io.formats.xml_dialects import DIALECTS, MeasuredObject, Period, XmlDialect
+from celltide.io.formats.xml_dialects import (
+    DIALECTS,
+    NUMBERED_RESULT,
+    MeasuredObject,
+    Period,
+    XmlDialect,
+)
 from celltide.io.options import ReadOptions, names_in
 from celltide.io.parse import usual
 from celltide.io.parse.measures import traffic_first
@@ -85,6 +91,7 @@ class PerformanceFiles:
         self._rows: dict[_Series, _Rows] = {}
         self._count = 0
         self._dialect: XmlDialect | None = None
+        self._fed = 0  # bytes of this file that expat was given
         self._object_rows: list[_Rows] = []  # those whose last value is of the current object
         self._is_suspect = False
 
@@ -199,14 +206,15 @@ class PerformanceFiles:
             self._dialect = dialect(parser, self)
 
         parser.StartElementHandler = root
-        fed = 0
+        self._dialect, self._fed = None, 0
+        size = 0
         try:
             for piece in _pieces(source, encoding):
-                parser.Parse(piece)
-                fed += len(piece)
-                if fed >= _PIECE:
-                    self._check_limits(fed - parser.CurrentByteIndex)
-                if self._is_open_choice and fed > _LISTING_BYTES:
+                self._feed(parser, piece)
+                size += len(piece)
+                if size >= _PIECE:
+                    self._check_limits(self._fed - parser.CurrentByteIndex)
+                if self._is_open_choice and size > _LISTING_BYTES:
                     return
             parser.Parse(b"", True)
         except expat.ExpatError as error:
@@ -215,6 +223,22 @@ class PerformanceFiles:
             raise CelltideError(
                 f"{source.name}, line {parser.CurrentLineNumber}: {error}"
             ) from None
+
+    def _feed(self, parser: expat.XMLParserType, piece: bytes) -> None:
+        """Most of a file is results that nobody asked for. A pattern drops those many times faster
+        than expat could report them, once expat has read which ones are wanted."""
+        start = 0
+        while start < len(piece):
+            has_caught_up = parser.CurrentByteIndex == self._fed
+            if self._dialect and has_caught_up and piece.startswith(NUMBERED_RESULT, start):
+                content, end = self._dialect.thinned(piece, start)
+            else:
+                end = piece.find(NUMBERED_RESULT, start + 1)
+                end = len(piece) if end < 0 else end
+                content = piece[start:end]
+            parser.Parse(content)
+            self._fed += len(content)
+            start = end
 
     def _check_limits(self, unparsed: int) -> None:
         gathered = sum(map(len, self._dialect.text)) if self._dialect else 0

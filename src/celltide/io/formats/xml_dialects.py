@@ -13,6 +13,8 @@ from xml.parsers import expat
 
 Attributes = dict[str, str]
 
+NUMBERED_RESULT = b'<r p="'
+
 _NUMBER = r"(\d{1,9}(?:[.,]\d+)?)"
 _DURATION = re.compile(
     rf"P(?:0+Y)?(?:{_NUMBER}M)?(?:{_NUMBER}W)?(?:{_NUMBER}D)?"
@@ -67,6 +69,10 @@ class XmlDialect:
     def start(self, tag: str, attributes: Attributes) -> None:
         raise NotImplementedError
 
+    def thinned(self, piece: bytes, start: int) -> tuple[bytes, int]:
+        """The bytes from `start`, where the parser stands, to some end, less unwanted results."""
+        return piece[start:], len(piece)
+
     def gather(self, then: Callable[[str], None]) -> None:
         """Call `then` with the text of the element that has just started."""
         self.text, self._then = [], then
@@ -80,6 +86,8 @@ class XmlDialect:
 
 class _Positional(XmlDialect):
     """3GPP's files list the counters, and then each object's results `r` by their position."""
+
+    name_tag: bytes  # of the elements that name counters
 
     def __init__(self, parser: expat.XMLParserType, values: Values) -> None:
         super().__init__(parser, values)
@@ -103,6 +111,12 @@ class _Positional(XmlDialect):
 
     def start_other(self, tag: str, attributes: Attributes) -> None:
         raise NotImplementedError
+
+    def thinned(self, piece: bytes, start: int) -> tuple[bytes, int]:
+        # The positions that are wanted hold until counters are named again.
+        end = piece.find(self.name_tag, start)
+        end = len(piece) if end < 0 else end
+        return _results_but(tuple(self.wanted)).sub(b"", piece[start:end]), end
 
     def start_block(self) -> None:
         self.wanted, self.counters_seen, self.period = {}, 0, None
@@ -131,6 +145,7 @@ class MeasCollec(_Positional):
 
     id_names = ("localDn", "measObjLdn")
     time_name = "endTime"
+    name_tag = b"measType"
 
     def start_other(self, tag: str, attributes: Attributes) -> None:
         if tag == "measValue":
@@ -172,6 +187,7 @@ class Mdc(_Positional):
 
     id_names = ("nedn", "moid")
     time_name = "mts"
+    name_tag = b"mt"
     _end = ""
 
     def start_other(self, tag: str, attributes: Attributes) -> None:
@@ -248,6 +264,14 @@ DIALECTS: dict[str, type[XmlDialect]] = {
     "mdc": Mdc,
     "omes": Omes,
 }
+
+
+@lru_cache(maxsize=256)
+def _results_but(positions: tuple[str, ...]) -> re.Pattern[bytes]:
+    """Matches plainly written results at other positions. Line breaks stay, to be counted."""
+    kept = "".join(f'(?!{re.escape(position)}")' for position in positions)
+    result = rf'<r p="{kept}\d+">[^<\r\n]*</r>'
+    return re.compile(f"{result}(?:{result})*+".encode())
 
 
 @lru_cache(maxsize=256)

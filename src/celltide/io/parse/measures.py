@@ -13,7 +13,7 @@ _KINDS = (
     (
         Kind.CUMULATIVE,
         r"\b(cumul\w*|accumulated|running total|since (boot|reset|start))\b|累计"
-        r"|\bif (hc )?(in|out) (octets|\w*cast pkts)\b|\b(bytes|packets|octets) total$",
+        r"|\bif (hc ?)?(in|out) (octets|\w*cast pkts)\b|\b(bytes|packets|octets) total$",
     ),
     (Kind.PERCENT, r"%|％|\b(percent(age)?|pct|perc|prozent)\b"),
     (Kind.LEVEL, r"(\b|\d)[kmgt]?i?(b|bits?|bytes?) ?(/ ?s(ec)?|ps|per sec(ond)?)\b|бит/с"),
