@@ -118,7 +118,8 @@ def test_a_mistake_exits_with_2_and_writes_nothing(export, tmp_path, words, name
 
 def test_nothing_is_overwritten_unasked(export, unbroken):
     assert "--overwrite" in run("train", export, "--out", unbroken).stderr
-    assert "other data or settings" in run("train", export, "--out", unbroken, "--resume").stderr
+    resumed = run("train", export, "--out", unbroken, "--resume", "--seed", "1")
+    assert "other data or settings" in resumed.stderr
     assert "is an input" in run("forecast", export, "--out", export).stderr
 
 

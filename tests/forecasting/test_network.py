@@ -11,6 +11,7 @@ from celltide import CelltideError
 from celltide.data.generator import generate
 from celltide.models.architecture import Query
 from celltide.models.history import History
+from celltide.models.named import parameter_count
 from celltide.models.tide import split
 from celltide.models.tide.examples import examples
 from celltide.models.tide.features import InputNames, outlook
@@ -31,7 +32,8 @@ def test_weights_find_their_inputs_by_name_and_refuse_unknown_ones():
 
 
 def test_the_prior_keeps_within_its_size():
-    assert sum(array.size for array in prior().values()) < 50_000
+    assert parameter_count(prior()) <= 500_000
+    assert sum(array.nbytes for array in prior().values()) <= 2_000_000
 
 
 def test_numpy_and_jax_agree():

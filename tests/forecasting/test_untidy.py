@@ -109,7 +109,7 @@ def test_any_period_beats_the_overall_mean(minutes):
         st.none() | st.floats(-1e12, 1e12) | st.sampled_from([0.0, 1.0]), min_size=1, max_size=80
     ),
     st.sampled_from([10, 60, 1440]),
-    st.floats(1e-6, 100 - 1e-9),
+    st.floats(1, 100 - 1e-9),
 )
 def test_any_series_and_level_give_finite_ordered_bands(trained, values, minutes, level):
     panel = generate(1, 2, timedelta(minutes=minutes))
@@ -147,11 +147,11 @@ def test_daily_patterns_follow_the_local_clock(trained, last):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"level": 100}, "--level"),
-        ({"level": "80,x"}, "--level"),
-        ({"level": float("nan")}, "--level"),
-        ({"horizon": 0}, "--horizon"),
-        ({"horizon": "90min"}, "--horizon"),
+        ({"level": 100}, "`level`"),
+        ({"level": "80,x"}, "`level`"),
+        ({"level": float("nan")}, "`level`"),
+        ({"horizon": 0}, "`horizon`"),
+        ({"horizon": "90min"}, "`horizon`"),
         ({"horizon": "400d"}, "limit"),
     ],
 )

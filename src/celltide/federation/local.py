@@ -18,7 +18,7 @@ from celltide.federation.rounds import rounds
 from celltide.federation.site import Coverage, Site, SiteState, site_rng
 from celltide.federation.state import State, begin, go_on
 from celltide.federation.steps import site_step
-from celltide.models.history import History
+from celltide.models.catalog import history_of
 from celltide.radio import Scenario
 from celltide.settings import Faults
 
@@ -41,7 +41,7 @@ def local_sites(
     """Each site with its own cells, as it would read them from its own files."""
     if method.aggregation.shares_data:
         check_locations(panel, locations)
-    history = History.of(panel)
+    history = history_of(method.settings, panel)
     counters = tuple(panel.names)
     first_rows = len(panel.ids) * np.arange(len(counters))  # of each counter
     sites = {}

@@ -64,6 +64,7 @@ class Model:
     # What it was trained on. A model of format 1 knows no counter, and accepts any one.
     counters: tuple[KnownCounter, ...] = ()
     cells: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
+    sites: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))  # of the cells
     member: Ints = field(default_factory=lambda: np.zeros(0, int))  # each cell's place in `members`
     kept: dict[str, Floats] = field(default_factory=dict)  # a row for each series, or NaN
     reading: dict[str, Any] = field(default_factory=dict)  # the options that gave the data meaning
@@ -82,7 +83,7 @@ class Model:
     ) -> "Model":
         """The model of the cells of `panel`, which use the weights `member` or the shared ones."""
         member = np.zeros(len(panel.ids), int) if member is None else member
-        history = history_for(self.calendar, panel)
+        history = history_for(self, panel)
         rows = np.flatnonzero(~np.isnan(history.values).all(axis=1))
         parts: list[tuple[Ints, dict[str, Floats]]] = []
 
@@ -105,6 +106,7 @@ class Model:
             self,
             counters=tuple(KnownCounter(each.name, each.kind) for each in panel.counters),
             cells=panel.ids.cast(pl.String),
+            sites=panel.sites,
             member=member,
             kept=kept,
             reading=panel.notes.meaning,
@@ -113,7 +115,13 @@ class Model:
 
     def without_cells(self) -> "Model":
         """The model for series that are none of its cells, even if they have a cell's name."""
-        return replace(self, cells=self.cells.clear(), member=self.member[:0], kept={})
+        return replace(
+            self,
+            cells=self.cells.clear(),
+            sites=self.sites.clear(),
+            member=self.member[:0],
+            kept={},
+        )
 
     def check(self, panel: Panel) -> list[int]:
         """Refuse another period or counter. Returns each counter's place in `counters`."""

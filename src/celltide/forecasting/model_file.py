@@ -70,6 +70,7 @@ class _Facts(msgspec.Struct):
     cells: list[str]
     clusters: dict[str, int]
     state: dict[str, Any]  # the coordinator's, with the `ledger`
+    sites: list[str] = []  # of the cells; format 1 did not keep them
     secure: bool = False
     epsilon: float | None = None
 
@@ -104,6 +105,7 @@ def encode(model: Model, state: StoredState) -> tuple[str, bytes, bytes]:
         members=len(model.members),
         curves=[(counter, curves.start) for counter, curves in model.curves.items()],
         cells=model.cells.to_list(),
+        sites=model.sites.to_list(),
         clusters=model.clusters,
         state=state.facts | {"ledger": model.ledger},
     )
@@ -165,6 +167,7 @@ def decode(version: Version, architecture: Architecture | None = None) -> tuple[
         clusters=facts.clusters,
         counters=facts.counters,
         cells=pl.Series(facts.cells, dtype=pl.String),
+        sites=pl.Series(facts.sites, dtype=pl.String),
         member=arrays["cells"]["member"],
         kept=arrays.get("kept", {}),
         reading=facts.reading,

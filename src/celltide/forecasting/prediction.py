@@ -1,18 +1,24 @@
 """Quantiles from a model's architecture, for any of a panel's series, on all cores."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from celltide.core.arrays import Flags, Floats, Ints
+from celltide.core.events import CHANGE, EVERY_CELL, Spans
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
 from celltide.core.threads import parallel_map
-from celltide.forecasting.inputs import history_for
+from celltide.forecasting.breaks import after_changes, since_going_live
+from celltide.forecasting.inputs import history_for, neighbours_for
+from celltide.forecasting.lifts import Lifts
 from celltide.models.architecture import Query
-from celltide.models.history import History, windows_on_clock
+from celltide.models.catalog import is_default
+from celltide.models.curves import Peers
+from celltide.models.history import History, clock_of, windows_on_clock
+from celltide.models.neighbours import Neighbourhood
 
 if TYPE_CHECKING:
     from celltide.forecasting.model import Model
@@ -37,41 +43,90 @@ class Predictor:
     history: History
     member: Ints
     kept: dict[str, Floats]
+    neighbourhoods: list[Neighbourhood]  # one for each of `ends`, or none
+    changes: Spans  # the declared ones, on the clock of `history`
+    lifts: list[Lifts]  # one for each kind of event that recurs
 
     @classmethod
     def of(cls, model: "Model", panel: Panel, ends: Ints, horizon: int) -> "Predictor":
         model = model.ready_for(panel, int(ends.min()))
         member, kept = model.state_of(panel)
-        return cls(model, panel, ends, horizon, history_for(model.calendar, panel), member, kept)
+        history = history_for(model, panel)
+        neighbours = neighbours_for(model, panel, history)
+        clock_ends, _ = windows_on_clock(panel.grid, ends, horizon)
+        neighbourhoods = parallel_map(neighbours.at, clock_ends.tolist()) if neighbours else []
+        changes = panel.events.of_kind(CHANGE).spans(panel.ids, panel.grid)
+        changes = changes._replace(first=clock_of(panel.grid, changes.first))
+        lifts = [Lifts.of(panel, history, kind) for kind in panel.events.recurring_kinds]
+        return cls(
+            model, panel, ends, horizon, history, member, kept, neighbourhoods, changes, lifts
+        )
 
     def quantiles(self, rows: Ints, quantiles: Floats, progress: Progress = silent) -> Floats:
         """`values[row, window, lead, quantile]` of one counter, NaN before a series begins."""
-        model, ends = self.model, self.ends
+        ends = self.ends
         counters, cells = np.divmod(rows, len(self.panel.ids))
-        values = self.panel.counters[counters[0]].values[cells]
-        begun = _first(~np.isnan(values))[:, None] < ends
-        # A series that has never been negative is not forecast to be.
-        floors = np.where(_first(values < 0)[:, None] < ends, -np.inf, 0)
+        counter = self.panel.counters[counters[0]]
+        values = counter.values[cells]
         clock_ends, targets = windows_on_clock(self.panel.grid, ends, self.horizon)
         leads = np.maximum(targets - clock_ends[:, None], 0)
 
         shape = (len(rows), len(ends), self.horizon, len(quantiles))
         result = np.full(shape, np.nan, self.history.values.dtype)
-        places, windows = np.nonzero(begun)
+        places, windows = np.nonzero(_first(~np.isnan(values))[:, None] < ends)
 
-        def forecast_batch(member: int, batch: Ints) -> None:
+        def forecast_batch(_: int, batch: Ints) -> None:
             place, window = places[batch], windows[batch]
-            query = Query(rows[place], clock_ends[window], leads[window])
-            forecast = model.architecture.forecast(
-                model.members[member], self.history, self.kept, model.trust, query, quantiles
+            query = Query(
+                rows[place], clock_ends[window], leads[window], self._peers(rows[place], window[0])
             )
-            forecast = np.maximum(forecast, floors[place, window, None, None])
-            result[place, window] = np.maximum.accumulate(forecast, axis=2)
+            result[place, window] = self._ordinary(query, quantiles)
 
+        # A batch has one set of weights and, if it reads curves, one origin.
+        groups = self.member[rows[places]]
+        if self.neighbourhoods:
+            groups = groups * len(ends) + windows
         length = max(self.horizon, round(self.history.per_day))
         size = min(max(BATCH_PERIODS // length, 1), BATCH_FORECASTS)
-        in_batches("Forecasting", self.member[rows[places]], size, forecast_batch, progress)
-        return result
+        in_batches("Forecasting", groups, size, forecast_batch, progress)
+
+        # A series that has never been below 0, or above its bound, is not forecast to be.
+        ceiling = counter.bounds[1]
+        floors = np.where(_first(values < 0)[:, None] < ends, -np.inf, 0)[..., None, None]
+        for lifts in self.lifts:
+            for window, end in enumerate(ends.tolist()):
+                factors = lifts.factors(rows, end, self.horizon, quantiles)
+                result[:, window] += np.maximum(result[:, window], 0) * (factors - 1)
+        np.maximum(result, floors, out=result, casting="same_kind")
+        if ceiling < np.inf:
+            ceilings = np.where(_first(values > ceiling)[:, None] < ends, np.inf, ceiling)
+            np.minimum(result, ceilings[..., None, None], out=result, casting="same_kind")
+        return np.maximum.accumulate(result, axis=3, out=result)
+
+    def _peers(self, rows: Ints, window: int) -> Peers | None:
+        peers = self.neighbourhoods[window].peers(rows) if self.neighbourhoods else None
+        if peers is None:
+            return None
+        # A change that was declared for every cell is one in their curves too.
+        count, length = peers.curves.values.shape
+        start = self.neighbourhoods[window].end - length
+        changes = self.changes._replace(first=self.changes.first - start)
+        curves = after_changes(
+            peers.curves, np.full(count, EVERY_CELL), np.full(count, length), changes
+        )
+        return replace(peers, curves=curves)
+
+    def _ordinary(self, query: Query, quantiles: Floats) -> Floats:
+        """The architecture's forecast, from what each series' past means since its last break."""
+        model, rows = self.model, query.cells
+        history = self.history.take(rows)
+        if is_default(model.settings):
+            history = since_going_live(history, query.ends)
+        history = after_changes(history, rows % len(self.panel.ids), query.ends, self.changes)
+        kept = {name: values[rows] for name, values in self.kept.items()}
+        weights = model.members[self.member[rows[0]]]
+        query = replace(query, cells=np.arange(len(rows)))
+        return model.architecture.forecast(weights, history, kept, model.trust, query, quantiles)
 
 
 def in_batches(

@@ -3,8 +3,11 @@
 from dataclasses import replace
 
 from celltide.core.calendar import Calendar
+from celltide.core.panel import Panel
 from celltide.models.architecture import Architecture, Params
 from celltide.models.baselines import SVR, SVR_EXAMPLES, Repeat
+from celltide.models.demand import ordinary_demand
+from celltide.models.history import History
 from celltide.models.lags import Window
 from celltide.models.lstm.network import DualLSTM
 from celltide.models.tide.model import Tide, prior
@@ -35,6 +38,16 @@ def architecture_of(settings: Settings) -> Architecture:
         # Only a federation validates, so nothing else has a use for values held out.
         return Windowed(lstm, window, hold_out=settings.hold_out and settings.federated)
     return Tide(prior() if settings.prior else {}, settings.passes, proximal)
+
+
+def is_default(settings: Settings) -> bool:
+    """Whether this is the default model. The papers' models and the baselines stay as published."""
+    return architecture_name(settings) == "tide"
+
+
+def history_of(settings: Settings, panel: Panel) -> History:
+    """What the model learns and forecasts from: the cells' ordinary demand."""
+    return History.of(ordinary_demand(panel, infer_outages=is_default(settings)))
 
 
 def base_of(architecture: Architecture) -> Params:

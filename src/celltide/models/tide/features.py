@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from celltide.core.arrays import Floats
+from celltide.core.arrays import Floats, Ints
 from celltide.models.architecture import Params, Query
 from celltide.models.history import History
 from celltide.models.named import Named, pack_names, stacked, unpack_names
@@ -44,6 +44,11 @@ class InputNames(NamedTuple):
         if "origin_names" not in weights:
             return cls(**_first_inputs())
         return cls(*(unpack_names(weights[f"{group}_names"]) for group in cls._fields))
+
+    @property
+    def widths(self) -> tuple[int, int, int]:
+        """Of the three arrays of `Inputs`."""
+        return len(self.origin), len(self.offsets) + len(self.context), len(self.offsets)
 
     def as_weights(self) -> dict[str, np.ndarray]:
         return {f"{group}_names": pack_names(names) for group, names in self._asdict().items()}
@@ -90,6 +95,7 @@ class Outlook:
     at: Targets
     now: Adjacent
     centre: Floats  # (rows, leads): the profile of the target's kind of day
+    silent: Ints  # periods from the last value to the origin
 
     @property
     def data_centre(self) -> Floats:
@@ -109,7 +115,8 @@ class Outlook:
 def outlook(history: History, query: Query) -> Outlook:
     """A cell that has fallen silent is forecast from its last value, at longer leads."""
     ends = history.last_seen(query.cells, query.ends) + 1
-    leads = query.leads + (query.ends - ends)[:, None]
+    silent = query.ends - ends
+    leads = query.leads + silent[:, None]
     past = look_back(history, query.cells, ends)
     at = Targets(history, past, leads)
     now = adjacent(past)
@@ -126,4 +133,4 @@ def outlook(history: History, query: Query) -> Outlook:
         },
         scale=scale,
     )
-    return Outlook(features, past, at, now, centre)
+    return Outlook(features, past, at, now, centre, silent)

@@ -13,8 +13,10 @@ from celltide.models.architecture import Params, Query
 from celltide.models.history import History
 from celltide.models.tide.context import LONGEST_LEAD_DAYS
 from celltide.models.tide.examples import Examples, loss, losses
-from celltide.models.tide.features import InputNames, Inputs, outlook
+from celltide.models.tide.features import InputNames
 from celltide.models.tide.network import (
+    HEAD,
+    MEDIAN,
     adapted,
     blank_adapter,
     head,
@@ -22,18 +24,22 @@ from celltide.models.tide.network import (
     random_weights,
     trunk,
 )
+from celltide.models.tide.peers import PREFIX, Alone, with_peers
 from celltide.models.tide.split import BLOCKS, for_training, held_out
 
 STEPS, ORIGINS, LEADS = 2, 10, 24  # of a one-cell site's round; origins and leads are for each step
+WEIGHT_FILES = ("prior.safetensors", "peers.safetensors")
 ENOUGH_DAYS = 18
 SIZES = (1, 3, 8, 32)  # larger sites take larger batches, in few sizes since each is compiled
 MIX_RATE, SPREAD_RATE, SCRATCH_RATE = 150.0, 15.0, 8e-4
+TRUST_PULL = 0.1  # how strongly a cell is drawn to the network's verdict, in its own losses
 
 
 @cache
 def prior() -> Params:
     """The weights that `scripts/train_prior.py` trained on generated traffic."""
-    return load((files(__package__) / "prior.safetensors").read_bytes())
+    cell, peers = (load((files(__package__) / name).read_bytes()) for name in WEIGHT_FILES)
+    return cell | {PREFIX + name: array for name, array in peers.items()}
 
 
 @cache
@@ -72,9 +78,9 @@ class Tide:
     def initial(self, seed: int) -> Params:
         if self.base:
             return blank_adapter(self.base)
-        return random_weights(seed, self._names)
+        return random_weights(seed, *self._names.widths)
 
-    def _knots(self, candidates: list[Params], given: Inputs | Examples) -> list[Floats]:
+    def _knots(self, candidates: list[Params], given: Examples) -> list[Floats]:
         def hidden(params: Params) -> Floats:
             return trunk(np, params, given.origin, given.target)
 
@@ -99,9 +105,8 @@ class Tide:
         if not self.base:
             return descend(loss, optimiser, params, batches, self.proximal)
         hidden = trunk(np, self.base, batch.origin, batch.target).reshape(steps, rows, LEADS, -1)
-        return descend(
-            _adapter_loss, optimiser, params, (hidden, batches), self.proximal, self.base
-        )
+        fixed = {name: self.base[name] for name in HEAD}
+        return descend(_adapter_loss, optimiser, params, (hidden, batches), self.proximal, fixed)
 
     def validate(self, candidates: list[Params], history: History) -> Floats:
         count = len(history.values)
@@ -114,20 +119,26 @@ class Tide:
 
     def calibrate(self, params: Params, history: History, trust: float) -> dict[str, Floats]:
         """How far each cell leans from the base to `params`: `trust`, moved by its evidence."""
-        count, origins = len(history.values), BLOCKS
-        if not self.base or not any(array.any() for array in params.values()):
+        count = len(history.values)
+        if not self._adapts(params):
             return {"lean": np.zeros(count, np.float32)}
-        batch = held_out(history, self._names, np.arange(count), origins)
+        batch = held_out(history, self._names, np.arange(count), BLOCKS)
         start, trained = self._knots([self.initial(0), params], batch)
-        before, between, after = (
+        before, halfway, after = (
             losses(np, knots, batch).reshape(count, -1).sum(axis=1)
             for knots in (start, (start + trained) / 2, trained)
         )
         # The minimum of the parabola through the three losses, plus one that pulls to `trust`.
-        bend = np.maximum(2 * (before - 2 * between + after), 0)
-        slope, pull = after - before - bend, 0.1 * before
+        bend = np.maximum(2 * (before - 2 * halfway + after), 0)
+        slope = after - before - bend
+        pull = TRUST_PULL * before
         lean = (2 * pull * trust - slope) / (2 * (bend + pull) + 1e-12)
+        # No cell leans so far that it validates worse than it did on the base.
+        lean = np.minimum(lean, -slope / (bend + 1e-12))
         return {"lean": np.clip(lean, 0, 1).astype(np.float32)}
+
+    def _adapts(self, params: Params) -> bool:
+        return bool(self.base) and any(array.any() for array in params.values())
 
     def forecast(
         self,
@@ -138,20 +149,20 @@ class Tide:
         query: Query,
         quantiles: Floats,
     ) -> Floats:
-        ahead = outlook(history, query)
-        given = ahead.features.inputs(self._names)
-        if self.base:
-            start, trained = self._knots([self.initial(0), params], given)
+        alone = Alone.of(self.base or params, history, query)
+        knots = alone.knots
+        if self._adapts(params):
+            trained = head(np, adapted(self.base, params), alone.hidden, alone.offsets)
             lean = np.nan_to_num(kept["lean"][query.cells], nan=trust)[:, None, None]
-            forecast: Floats = start + lean * (trained - start)
-        else:
-            (forecast,) = self._knots([params], given)
+            knots = knots + lean * (trained - knots)
+        knots = with_peers(self.base, history, query, alone, knots)
+
         # Past the longest lead that the network knows, bands widen as a random walk's do.
-        silent = query.ends - history.last_seen(query.cells, query.ends)
-        days = (query.leads + silent[:, None]) / history.per_day
+        ahead = alone.ahead
+        days = (ahead.at.leads + 1) / history.per_day
         if days.max() > LONGEST_LEAD_DAYS:
-            median = forecast @ interpolation(np.array([0.5]))
+            median = knots[..., [MEDIAN]]
             wider = np.sqrt(np.maximum(days / LONGEST_LEAD_DAYS, 1))[..., None]
-            forecast = median + (forecast - median) * wider
-        offsets = forecast @ interpolation(quantiles)
+            knots = median + (knots - median) * wider
+        offsets = knots @ interpolation(quantiles)
         return ahead.data_centre[..., None] + ahead.data_scale[..., None] * offsets

@@ -5,25 +5,25 @@ from typing import Any
 import numpy as np
 
 from celltide.models.architecture import Params
-from celltide.models.tide.features import InputNames
 
 KNOTS = np.array(
     [0.005, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.995],
     np.float32,
 )
+MEDIAN = len(KNOTS) // 2
 WIDTH, GATES, BLOCKS = 64, 64, 2
+HEAD = ("mix", "mix_bias", "spread", "spread_bias", "hidden_basis", "offset_basis")
 
 # Row k adds the k-th gap to every knot on its far side from the median, so knots never cross.
-_LOGITS = np.log(KNOTS / (1 - KNOTS))
 _gap, _knot = np.ogrid[: len(KNOTS) - 1, : len(KNOTS)]
-_LADDER = (_knot > _gap).astype(np.float32) - (len(KNOTS) // 2 > _gap)
-_LADDER = (_LADDER * np.diff(_LOGITS)[:, None] * 0.6).astype(np.float32)
+FROM_MEDIAN = (_knot > _gap).astype(np.float32) - (_gap < MEDIAN)
+# Untrained, the gaps are those of a logistic distribution.
+_LOGITS = np.log(KNOTS / (1 - KNOTS))
+_LOGISTIC_LADDER = (FROM_MEDIAN * np.diff(_LOGITS)[:, None] * 0.6).astype(np.float32)
 
 
-def random_weights(seed: int, names: InputNames) -> Params:
-    """Untrained weights for these inputs. They forecast the centre."""
-    origin, offsets = len(names.origin), len(names.offsets)
-    target = offsets + len(names.context)
+def random_weights(seed: int, origin: int, target: int, offsets: int) -> Params:
+    """Untrained weights for inputs of these widths. They forecast the centre."""
     rng = np.random.default_rng(seed)
 
     def dense(rows: int, columns: int, gain: float) -> np.ndarray:
@@ -59,17 +59,24 @@ def trunk(xp: Any, params: Any, origin: Any, target: Any) -> Any:
     return hidden.reshape(rows, leads, -1)
 
 
-def head(xp: Any, params: Any, hidden: Any, offsets: Any) -> Any:
-    """The `KNOTS` quantiles of each (row, lead), in units of the scale.
+def mix_and_stretch(xp: Any, params: Any, hidden: Any, offsets: Any) -> tuple[Any, Any]:
+    """For each (row, lead): a mix of the offsets, and a positive factor for each gap.
 
-    The median is a mix of the offsets, and nothing else: a head that could shift it outright would
+    The median moves by that mix and by nothing else: a head that could shift it outright would
     learn the network's passing good and bad days.
     """
     rows, leads, _ = hidden.shape
     hidden, offsets = hidden.reshape(rows * leads, -1), offsets.reshape(rows * leads, -1)
-    mix = xp.tanh(0.25 * (hidden @ params["mix"] + params["mix_bias"]))
-    gaps = xp.exp(xp.clip(0.5 * (hidden @ params["spread"] + params["spread_bias"]), -8, 5))
-    return (xp.einsum("nk,nk->n", mix, offsets)[:, None] + gaps @ _LADDER).reshape(rows, leads, -1)
+    weights = xp.tanh(0.25 * (hidden @ params["mix"] + params["mix_bias"]))
+    mix = xp.einsum("nk,nk->n", weights, offsets)
+    stretch = xp.exp(xp.clip(0.5 * (hidden @ params["spread"] + params["spread_bias"]), -8, 5))
+    return mix.reshape(rows, leads, 1), stretch.reshape(rows, leads, -1)
+
+
+def head(xp: Any, params: Any, hidden: Any, offsets: Any) -> Any:
+    """The `KNOTS` quantiles of each (row, lead), in units of the scale."""
+    median, stretch = mix_and_stretch(xp, params, hidden, offsets)
+    return median + stretch @ _LOGISTIC_LADDER
 
 
 def blank_adapter(base: Params) -> Params:

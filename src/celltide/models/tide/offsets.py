@@ -40,7 +40,7 @@ def _from_other_profiles(past: Past, at: Targets, now: Adjacent, centre: Floats)
     def shape_of(profile: Floats) -> Floats:
         return (profile + now.floor) / level_of(profile) - now.floor - past.usual
 
-    found = {"usual_day": usual - centre}
+    found: Named = {"usual_day": usual - centre}
     for name, profile in {"long": past.long, "fast": past.fast}.items():
         shape = shape_of(profile)
         found[f"{name}_shape"] = at.profile(shape)

@@ -57,7 +57,9 @@ def _recent_course(past: Past, now: Adjacent) -> Named:
 
 def _recent_errors(past: Past, now: Adjacent) -> Named:
     """How far the profile has been off lately, and on how much data that rests."""
-    inputs = {f"error_{h}h": soft_log(now.error[h] / now.typical) / 2 for h in (2, 6, 24, 48, 168)}
+    inputs: Named = {
+        f"error_{h}h": soft_log(now.error[h] / now.typical) / 2 for h in (2, 6, 24, 48, 168)
+    }
     last_slots = np.arcsinh(past.recent.residual[:, -3:-1] / now.typical)
     inputs |= by_column("residual_{}_slots_ago", (3, 2), last_slots)
     last_days = np.arcsinh(now.daily_residual / now.typical)

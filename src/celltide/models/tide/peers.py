@@ -1,0 +1,118 @@
+"""The peer network, which corrects a cell's forecast by what the curves of other cells show.
+
+It sits on top of the network that forecasts a cell alone, and reads that one's hidden state. So
+where there are no curves, a cell is forecast exactly as it would be alone.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from celltide.core.arrays import Floats
+from celltide.models.architecture import Params, Query
+from celltide.models.curves import Peers
+from celltide.models.history import History
+from celltide.models.named import Named
+from celltide.models.tide import network
+from celltide.models.tide.features import Features, InputNames, Inputs, Outlook, outlook
+from celltide.models.tide.link import Axis, link
+from celltide.models.tide.reference import (
+    choice_weights,
+    curves_as_reference,
+    likeness_weights,
+    series_of,
+)
+
+PREFIX = "peers."  # of the peer network's weights among the fixed ones
+
+
+class Alone(NamedTuple):
+    """What the cell network makes of series from their own past."""
+
+    ahead: Outlook
+    offsets: Floats
+    hidden: Floats
+    knots: Floats
+
+    @classmethod
+    def of(cls, weights: Params, history: History, query: Query) -> "Alone":
+        ahead = outlook(history, query)
+        inputs = ahead.features.inputs(InputNames.of(weights))
+        hidden = network.trunk(np, weights, inputs.origin, inputs.target)
+        return cls(ahead, inputs.offsets, hidden, network.head(np, weights, hidden, inputs.offsets))
+
+
+def peer_features(
+    base: Params, history: History, query: Query, peers: Peers, alone: Alone
+) -> Features:
+    """How each cell relates to the curves of its network, of the clusters like it, and of its own.
+
+    A role in which no row has a curve is left out.
+    """
+    count, length = peers.curves.values.shape
+    leads = query.leads[0]
+    curve_query = Query(np.arange(count), np.full(count, length), np.tile(leads, (count, 1)))
+    curves_alone = Alone.of(base, peers.curves, curve_query)
+    curves = curves_as_reference(
+        peers.curves, curves_alone.ahead, curves_alone.knots, peers.members
+    )
+
+    cells = series_of(history, alone.ahead, alone.knots)
+    axis = Axis(history, int(query.ends[0]), leads)
+    roles = {
+        "network": choice_weights(peers.network, count),
+        "cluster": likeness_weights(
+            cells, curves.series, peers.clusters, peers.members, axis.slots
+        ),
+        "own": choice_weights(peers.own, count),
+    }
+    features = Features({}, {"past_holidays": cells.holiday}, {}, alone.ahead.features.scale)
+    for role, weights in roles.items():
+        if weights.any():
+            linked = link(alone.ahead, cells, curves.mixed(weights), axis)
+            features.origin.update(_of_role(role, linked.origin))
+            features.offsets.update(_of_role(role, linked.offsets))
+            features.context.update(_of_role(role, linked.context))
+    return features
+
+
+def peer_inputs(features: Features, names: InputNames, hidden: Floats) -> Inputs:
+    """What the peer network reads. The inputs of a role that was left out are 0."""
+    absent = [
+        role for role in ("network", "cluster", "own") if f"{role}.present" not in features.origin
+    ]
+
+    def filled(given: Named, wanted: list[str]) -> Named:
+        zeros = [name for name in wanted if name.partition(".")[0] in absent]
+        return given | dict.fromkeys(zeros, np.zeros((), np.float32))
+
+    inputs = Features(
+        filled(features.origin, names.origin),
+        filled(features.offsets, names.offsets),
+        filled(features.context, names.context),
+        features.scale,
+    ).inputs(names)
+    return inputs._replace(target=np.concatenate([hidden, inputs.target], axis=2))
+
+
+def corrected(xp: Any, weights: Any, inputs: Any, knots: Any) -> Any:
+    """`knots`, with the median moved by a mix of the offsets and each gap stretched."""
+    hidden = network.trunk(xp, weights, inputs.origin, inputs.target)
+    shift, stretch = network.mix_and_stretch(xp, weights, hidden, inputs.offsets)
+    gaps = (knots[..., 1:] - knots[..., :-1]) * stretch
+    return knots[..., network.MEDIAN, None] + shift + gaps @ network.FROM_MEDIAN
+
+
+def with_peers(base: Params, history: History, query: Query, alone: Alone, knots: Floats) -> Floats:
+    """`knots` as the peer network corrects them, in the rows that have been seen beside a curve."""
+    weights = {name.removeprefix(PREFIX): base[name] for name in base if name.startswith(PREFIX)}
+    if query.peers is None or not weights:
+        return knots
+    features = peer_features(base, history, query, query.peers, alone)
+    inputs = peer_inputs(features, InputNames.of(weights), alone.hidden)
+    has_curve = np.count_nonzero(inputs.origin, axis=1) > 0
+    return np.where(has_curve[:, None, None], corrected(np, weights, inputs, knots), knots)
+
+
+def _of_role(role: str, inputs: Named) -> Named:
+    return {f"{role}.{name}": values for name, values in inputs.items()}
