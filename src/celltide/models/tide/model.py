@@ -24,7 +24,7 @@ from celltide.models.tide.network import (
     random_weights,
     trunk,
 )
-from celltide.models.tide.peers import PREFIX, Alone, with_peers
+from celltide.models.tide.peers import PREFIX, Alone, peer_weights, with_peers
 from celltide.models.tide.split import BLOCKS, for_training, held_out
 
 STEPS, ORIGINS, LEADS = 2, 10, 24  # of a one-cell site's round; origins and leads are for each step
@@ -133,8 +133,10 @@ class Tide:
         slope = after - before - bend
         pull = TRUST_PULL * before
         lean = (2 * pull * trust - slope) / (2 * (bend + pull) + 1e-12)
-        # No cell leans so far that it validates worse than it did on the base.
-        lean = np.minimum(lean, -slope / (bend + 1e-12))
+        # No cell leans so far that it validates worse than it did on the base. A run of format 1,
+        # whose base has no peer network, ends without this limit, as it would have.
+        if peer_weights(self.base):
+            lean = np.minimum(lean, -slope / (bend + 1e-12))
         return {"lean": np.clip(lean, 0, 1).astype(np.float32)}
 
     def _adapts(self, params: Params) -> bool:

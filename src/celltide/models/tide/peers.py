@@ -103,9 +103,14 @@ def corrected(xp: Any, weights: Any, inputs: Any, knots: Any) -> Any:
     return knots[..., network.MEDIAN, None] + shift + gaps @ network.FROM_MEDIAN
 
 
+def peer_weights(base: Params) -> Params:
+    """Empty for a model of format 1, which has no peer network."""
+    return {name.removeprefix(PREFIX): base[name] for name in base if name.startswith(PREFIX)}
+
+
 def with_peers(base: Params, history: History, query: Query, alone: Alone, knots: Floats) -> Floats:
     """`knots` as the peer network corrects them, in the rows that have been seen beside a curve."""
-    weights = {name.removeprefix(PREFIX): base[name] for name in base if name.startswith(PREFIX)}
+    weights = peer_weights(base)
     if query.peers is None or not weights:
         return knots
     features = peer_features(base, history, query, query.peers, alone)
