@@ -69,10 +69,12 @@ def federation(sites: int, cells: int, days: int) -> Iterator[tuple[Panel, Train
         for site, name in enumerate(names):
             own = panel.take(np.arange(cells) + site * cells)
             own.to_frame().write_parquet(work / f"{name}.parquet")
-        with parties(work, {name: [str(work / f"{name}.parquet")] for name in names}) as running:
+        arguments = {name: [str(work / f"{name}.parquet"), "--no-require-secure"] for name in names}
+        with parties(work, arguments) as running:
 
             def train(rounds: int) -> State:
-                settings, timeouts = Settings(rounds=rounds), Timeouts(600, 600)
+                settings = Settings(rounds=rounds, secure=sites > 1)
+                timeouts = Timeouts(600, 600)
                 return running.admin.run(training(settings, names, timeouts, overwrite=True)).state
 
             yield panel, train, [process.pid for process in running.processes.values()]

@@ -24,6 +24,7 @@ CELLTIDE = (sys.executable, "-P", "-c", "from celltide.cli import main; main()")
 STOCK = sys.executable, "-P", Path(__file__).with_name("stock.py")
 HUB = "192.0.2.1"  # a range for documentation, on links that lead nowhere else
 SITES = ("Süd Ost", "north", "west")
+PAIRS = "--smallest-group", 2  # lets any two sites go on without the third
 PATIENCE = 300  # seconds after which a test fails; a passing one never waits this long
 AS_ROOT = os.geteuid() == 0
 
@@ -206,7 +207,7 @@ class Federation:
         if name == "coordinator":
             started = self.hub.federation("server", self.kits / name, "--tethered")
         else:
-            arguments = "site", self.kit(name), self.data(name), "--tethered"
+            arguments = "site", self.kit(name), self.data(name), "--tethered", *PAIRS
             started = self.hosts[name].federation(*arguments)
         self.parties[name] = started
         return started

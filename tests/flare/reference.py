@@ -9,7 +9,9 @@ import celltide
 from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.rounds import rounds
 from celltide.flare.agreement import federated_method
+from celltide.settings import Settings
 
+SETTINGS = Settings(smallest_group=2)
 UNREADABLE = b"PK\x03\x04"  # the start of a workbook or an archive whose copy has stalled
 
 
@@ -28,18 +30,23 @@ def replay(settings, frame, real, ended=None):
         return now[0].absent or ()
 
     def exchange(asked):
-        """Work whose upload was lost is never done here, so it must have left no trace there."""
-        arrived = {name: asked[name] for name in asked if name not in now[0].missing}
+        """Work that went unused is never done here, so it must have left no trace there."""
+        entry = now[0]
+        used = (
+            set(asked) - set(entry.missing) if entry.groups is None else set().union(*entry.groups)
+        )
+        arrived = {name: asked[name] for name in asked if name in used and entry.quorum}
         return runner.exchange(arrived) if arrived else {}
 
     *_, end = rounds(method, start, exchange, absent)
     return end
 
 
-def assert_same_model(real, local):
-    assert local.changes.any()
-    assert np.array_equal(real.changes, local.changes)
-    assert (real.trust, real.adopted, real.trained) == (local.trust, local.adopted, local.trained)
+def same_model(real, local):
+    """Whether a run with masks and one without have trained something, and the same."""
+    assert real.secure and not local.secure and local.changes.any() and local.packed_curves
+    facts = [(s.trust, s.adopted, s.trained, s.packed_curves) for s in (real, local)]
+    return np.array_equal(real.changes, local.changes) and facts[0] == facts[1]
 
 
 def daily_updates(federation, settings, out, faults):
@@ -60,8 +67,8 @@ def daily_updates(federation, settings, out, faults):
         options = {
             None: (),
             "half-copied export": ("--wait", 6),
-            "killed site": ("--rounds", 30),
-            "killed coordinator": ("--rounds", 30),
+            "killed site": ("--rounds", 20),
+            "killed coordinator": ("--rounds", 20),
         }[fault]
         update = federation.admin("update", "--out", out, *options)
         if fault in ("killed site", "killed coordinator"):

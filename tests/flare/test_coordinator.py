@@ -8,8 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from flare.hosts import SITES, traffic, until
+from polars.testing import assert_frame_equal
 
-from celltide import CelltideError
+from celltide import CelltideError, Forecaster
+from celltide.federation.privacy.floor import Floor
+from celltide.federation.privacy.guard import Guard
+from celltide.federation.privacy.identity import issue
 from celltide.flare import exports
 from celltide.flare.admin import training
 from celltide.flare.coordinator import CURRENT, Coordinator
@@ -30,14 +34,15 @@ from celltide.io.options import ReadOptions
 from celltide.settings import Settings
 
 RELEASED = Path(__file__).parents[1] / "stored" / "federation1"
+IDENTITIES, PAIRS = issue(SITES), Floor(smallest_group=2)
 BRIEF = Timeouts(wait=0.3)
 
 
 class OneProcess:
     """A coordinator whose connections are calls to the `workers`."""
 
-    def __init__(self, folder):
-        self.folder, self.workers = folder, {}
+    def __init__(self, folder, identities=IDENTITIES):
+        self.folder, self.identities, self.workers, self.tasks_left = folder, identities, {}, 10**9
         self.export(15)
         for site in SITES:
             self.start(site)
@@ -47,9 +52,13 @@ class OneProcess:
     def export(self, days):
         traffic(days, 17).write_csv(self.folder / "all.csv")
 
-    def start(self, site, **reading):
-        files = Exports(site, [self.folder / "all.csv"], ReadOptions(site_col="region", **reading))
-        self.workers[site] = SiteWorker(site, files, self.folder / site, self.folder / site / "out")
+    def start(self, site, floor=PAIRS, source="all.csv", **reading):
+        files = Exports(site, [self.folder / source], ReadOptions(site_col="region", **reading))
+        guard = Guard(self.identities[site], floor)
+        self.workers[site] = SiteWorker(site, files, self.folder / site, self.model(site), guard)
+
+    def model(self, site):
+        return self.folder / site / "model"
 
     def logged_in(self):
         return set()
@@ -58,7 +67,9 @@ class OneProcess:
         return self.workers.get(site)
 
     def send(self, site, message, seconds):
-        (future := Future()).set_result(self.workers[site].answer(message))
+        self.tasks_left -= b"Task" in message[:20]
+        reply = self.workers[site].answer(message) if self.tasks_left >= 0 else None
+        (future := Future()).set_result(reply)
         return future
 
     def ask(self, request):
@@ -72,8 +83,9 @@ class OneProcess:
         until(lambda: (status := self.ask(asking)).finished or status.problem, "the run to end")
         return StoredRun.load(self.folder / "coordinator" / CURRENT)
 
-    def train(self, rounds=2, sites=SITES, **how):
-        return self.run(training(Settings(rounds=rounds, quorum=0.6), sites, BRIEF, **how))
+    def train(self, rounds=2, sites=SITES, resume=False, overwrite=False, **settings):
+        settings = Settings(rounds=rounds, smallest_group=2, **settings)
+        return self.run(training(settings, sites, BRIEF, resume, overwrite))
 
     def update(self):
         return self.run(SubmitUpdate(secrets.token_hex(8), SITES, BRIEF))
@@ -120,6 +132,16 @@ def test_an_update_that_fails_loses_no_model(federation):
     assert unchanged.state.ledger == updated.state.ledger
 
 
+def test_an_unfinished_run_goes_on_after_all_kits_are_renewed(federation):
+    federation.tasks_left = 15
+    stopped = federation.train()
+    assert "no quorum" in stopped.record.problem and stopped.state.trained == 1
+    with pytest.raises(CelltideError, match="holds an unfinished training"):
+        federation.update()
+    resumed = OneProcess(federation.folder, issue(SITES)).train(resume=True)
+    assert resumed.record.served == SITES and resumed.record.run == stopped.record.run
+
+
 def test_a_site_whose_data_does_not_fit_stops_a_training_and_not_an_update(federation):
     federation.train()
     federation.export(16)
@@ -136,3 +158,46 @@ def test_the_first_release_s_state_folders_serve_a_new_training(tmp_path):
     with pytest.raises(CelltideError, match="train it again"):
         federation.update()
     assert federation.train().record.served == SITES
+
+
+def test_a_lone_counter_may_have_another_name_at_each_site(federation):
+    traffic(15, 17).rename({"y": "volume"}).write_csv(renamed := federation.folder / "renamed.csv")
+    federation.start("west", source=renamed)
+    assert list(federation.train().state.curves["y"].sites) == [3]
+    expected = Forecaster(rounds=2, smallest_group=2).fit(renamed, site_col="region")
+    found = Forecaster.load(federation.model("west"))
+    assert list(found.model.curves) == ["volume"]
+    own = traffic(15, 17).filter(region="west").select("unique_id", "ds", "y")
+    assert_frame_equal(found.predict(own), expected.predict(own))
+
+
+def test_a_site_s_floor_is_refused_before_the_first_round(federation):
+    federation.start("west", Floor())
+    refused = federation.train()
+    assert "site west: the coordinator asks for a sum over 2 sites" in refused.record.problem
+    assert refused.state is None
+    with pytest.raises(CelltideError, match="not federated"):
+        federation.train(method="pooled")
+
+
+def test_a_site_s_budget_outlasts_runs_and_restarts(federation):
+    floor = Floor(smallest_group=2, max_epsilon=3)
+    federation.start("west", floor)
+    assert "`epsilon=3` or less" in federation.train().record.problem
+    assert federation.train(epsilon=3).record.served == SITES
+    federation.start("west", floor)
+    assert "budget would be overdrawn" in federation.train(epsilon=3, overwrite=True).record.problem
+
+
+def test_sites_that_agree_train_the_paper_s_model_with_weights_for_each_cluster(federation):
+    for site in SITES:
+        federation.start(site, Floor(require_secure=False))
+    settings = {"architecture": "dual-lstm", "method": "fedmic-clusters", "codec": "lowrank"}
+    settings |= {"clusters": 2, "participants": 2}
+    assert len(federation.train(**settings).state.changes) == 3
+    data = federation.folder / "all.csv"
+    expected = Forecaster(rounds=2, **settings).fit(data, site_col="region")
+    for site in SITES:
+        own = traffic(15, 17).filter(region=site).drop("region")
+        found = Forecaster.load(federation.model(site)).predict(own)
+        assert_frame_equal(found, expected.predict(own))

@@ -58,7 +58,8 @@ def test_a_stock_server_and_clients_train_the_model_of_train(host, tmp_path):
     start_stock(host, kits / "localhost", "server", written["controller"])
     for name in CLIENTS:
         frame.filter(region=name).drop("region").write_csv(kits / name / "traffic.csv")
-        (kits / name / "local" / "celltide.json").write_text('{"files": ["traffic.csv"]}')
+        config = {"files": ["traffic.csv"], "floor": {"smallest_group": 2}}
+        (kits / name / "local" / "celltide.json").write_text(json.dumps(config))
         start_stock(host, kits / name, "client", written["executor"])
     admin = host.start(*STOCK, "submit", kits / "admin@example.com", job)
     expected = celltide.Forecaster(rounds=3).fit(frame, site_col="region")

@@ -11,7 +11,7 @@ from celltide import CelltideError
 from celltide.cli import app
 from celltide.flare import certificates, kits
 from celltide.flare.certificates import Holder
-from celltide.flare.identity import CertifiedIdentity
+from celltide.flare.identity import kit_identity
 from celltide.flare.revocations import REVOKED, Revocations
 
 
@@ -186,12 +186,10 @@ def test_a_site_keeps_the_list_that_the_coordinator_passes_on(out, tmp_path):
     assert Revocations(kit, tmp_path).current().revokes(lost)
 
 
-def test_a_signature_holds_only_for_its_site_its_data_and_its_federation(out, tmp_path):
+def test_a_signature_holds_for_its_site_its_data_its_federation_and_its_kit(out, tmp_path):
     def identity(folder):
-        def speaks_for(holder, site):
-            return holder.name == kits.common_name(site)
-
-        return CertifiedIdentity(kits.load_kit(folder, "site").credentials, speaks_for)
+        kit = kits.load_kit(folder, "site")
+        return kit_identity(kit, Revocations(kit))
 
     provision(tmp_path / "other", "--host", "hub", "--sites", "north")
     signature = identity(out / "site-north").sign(b"keys")
@@ -201,3 +199,6 @@ def test_a_signature_holds_only_for_its_site_its_data_and_its_federation(out, tm
     assert not verify("server", b"keys", signature)
     assert not verify("north", b"other keys", signature)
     assert not any(verify("north", b"keys", each) for each in (foreign, signature[:99], b""))
+    revoke(out / "site-north")
+    assert not verify("north", b"keys", signature)
+    assert verify("north", b"keys", identity(out / "site-north").sign(b"keys"))

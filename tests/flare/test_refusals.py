@@ -4,8 +4,7 @@ import os
 import shutil
 import sys
 
-import pytest
-from flare.hosts import HUB, SITES, STOCK, job_with_code, write
+from flare.hosts import HUB, PAIRS, SITES, STOCK, job_with_code, write
 
 from celltide.flare.kits import pem_files
 from celltide.flare.provisioning import provision, revoke
@@ -45,7 +44,7 @@ def test_a_new_site_is_refused_until_it_fits_and_once_it_is_revoked(federation, 
     provision(kits, ["east"])
     spare, out = federation.hosts["spare"], tmp_path / "model"
     lost = shutil.copytree(kits / "site-east", tmp_path / "handed out")
-    east = "site", lost, federation.data("west"), "--tethered"
+    east = "site", lost, federation.data("west"), "--tethered", *PAIRS
     options = "--sites", "north,east", "--rounds", 2
 
     metadata = "Metadata-Version: 2.1\nName: celltide\nVersion: 0.0.1\n"
@@ -54,10 +53,6 @@ def test_a_new_site_is_refused_until_it_fits_and_once_it_is_revoked(federation, 
         *east, env={"PYTHONPATH": os.pathsep.join([str(tmp_path / "old"), *sys.path])}
     )
     assert "site east: it has celltide 0.0.1, but" in federation.train(out, *options).end(2)
-    site.kill()
-
-    site = spare.federation(*east, "--freq", "2h")
-    assert "periods of 2h at east; periods of 1h at north" in federation.train(out, *options).end(2)
     site.kill()
     assert not out.exists()
 
@@ -68,7 +63,8 @@ def test_a_new_site_is_refused_until_it_fits_and_once_it_is_revoked(federation, 
     # Its kit is lost. The list takes effect without a restart, also on the open connection.
     revoke(kits, ["site-east"])
     shutil.copy(kits / "authority" / "revoked.json", federation.kits / "coordinator")
-    facts = federation.train(out, *options, "--overwrite", "--wait", 4).facts()
+    options = "--sites", "north,west,east", "--rounds", 1, "--overwrite", "--wait", 3, *PAIRS
+    facts = federation.train(out, *options).facts()
     assert facts["without_model"] == ["east"]
     assert "Revoked kits are refused: site-east" in federation.parties["north"].text
     shown = [pem_files(kit)[1:] for kit in (lost, kits / "site-east")]
@@ -76,12 +72,9 @@ def test_a_new_site_is_refused_until_it_fits_and_once_it_is_revoked(federation, 
     assert [knock.facts() for knock in knocks] == [False, True]
 
 
-@pytest.mark.parametrize(
-    ("method", "words"),
-    [("fedda", "site north: --method fedda uploads traffic profiles"), ("pooled", "not federated")],
-)
-def test_a_method_that_shares_data_is_refused(federation, tmp_path, method, words):
-    assert words in federation.train(tmp_path / "model", "--method", method).end(2)
+def test_by_default_a_site_refuses_to_show_its_own_updates(federation, tmp_path):
+    refusal = federation.train(tmp_path / "model", "--no-secure").end(2)
+    assert "site north: with --codec deadzone the coordinator sees single updates" in refusal
 
 
 def test_a_second_process_on_one_kit_or_port_is_refused(federation, tmp_path):

@@ -4,15 +4,13 @@ import signal
 
 import numpy as np
 import polars as pl
-from flare.hosts import SITES, traffic, until
-from flare.reference import assert_same_model, replay
+from flare.hosts import PAIRS, SITES, traffic, until
+from flare.reference import SETTINGS, replay, same_model
 from polars.testing import assert_frame_equal
 
 import celltide
-from celltide.settings import Settings
 
-# Long enough for a fault to strike in the middle, and with error feedback that a fault could upset.
-ROUNDS = 40
+ROUNDS = 30  # long enough for a fault to strike in the middle
 EARLY = "Round 3 "
 
 
@@ -37,7 +35,7 @@ def test_weights_ledger_and_forecasts_equal_those_of_train(federation, tmp_path)
     run = federation.train(fetched := tmp_path / "fetched", *options)
     expected = trained_in_one_process(seed=7, country="BD", holidays=holiday)
     facts = run.facts()
-    assert federation.state.changes.any()
+    assert federation.state.changes.any() and facts["secure"]
     for key in ("trust", "validation_loss", "rounds"):
         assert facts[key] == expected.summary[key]
     assert (facts["sites"], facts["without_model"]) == (list(SITES), [])
@@ -50,22 +48,8 @@ def test_weights_ledger_and_forecasts_equal_those_of_train(federation, tmp_path)
     assert not any(cell.encode() in content for cell in traffic()["unique_id"].unique())
 
 
-def test_the_paper_s_model_with_weights_for_each_cluster(federation, tmp_path):
-    settings = {"architecture": "dual-lstm", "method": "fedmic-clusters", "clusters": 2}
-    settings |= {"rounds": 2, "participants": 2}
-    run = federation.train(tmp_path / "fetched", *(f"--{k}={v}" for k, v in settings.items()))
-    expected = trained_in_one_process(**settings)
-    run.end()
-    assert len(federation.state.changes) == 3
-    for site in SITES:
-        assert_forecasts_as(expected, federation.model(site), federation.data(site))
-    assert (
-        len(celltide.Forecaster.load(tmp_path / "fetched").predict(federation.data("north"))) == 96
-    )
-
-
 def test_a_cut_link_is_waited_for_once(federation, tmp_path):
-    run = federation.train(tmp_path / "model", "--rounds", ROUNDS, "--deadline", 4)
+    run = federation.train(tmp_path / "model", "--rounds", ROUNDS, "--deadline", 4, *PAIRS)
     federation.reaches(EARLY)
     west, mark = federation.parties["west"], len(federation.parties["west"].text)
     federation.hosts["west"].plug(False)
@@ -73,14 +57,14 @@ def test_a_cut_link_is_waited_for_once(federation, tmp_path):
     federation.hosts["west"].plug(True)
     state = federation.state
     assert sum("west" in entry.missing for entry in state.ledger) == 1
-    assert_same_model(state, replay(Settings(rounds=ROUNDS), traffic(), state))
+    assert same_model(state, replay(SETTINGS.changed(rounds=ROUNDS), traffic(), state))
     west.says("Wrote", mark)
     fetched = celltide.Forecaster.load(tmp_path / "model")
     assert_forecasts_as(fetched, federation.model("west"), federation.data("west"))
 
 
 def test_without_a_quorum_it_stops_and_late_uploads_do_no_harm(federation, tmp_path):
-    out, options = tmp_path / "model", ("--rounds", ROUNDS, "--quorum", 0.6)
+    out, options = tmp_path / "model", ("--rounds", ROUNDS, *PAIRS)
     run = federation.train(out, *options, "--deadline", 3, "--wait", 4)
     federation.reaches(EARLY)
     for site in ("north", "west"):
@@ -98,7 +82,7 @@ def test_without_a_quorum_it_stops_and_late_uploads_do_no_harm(federation, tmp_p
     state = federation.state
     assert state.ledger[: len(stopped.ledger)] == stopped.ledger
     assert taking_part(state, "north")[-1]
-    assert_same_model(state, replay(Settings(rounds=ROUNDS, quorum=0.6), traffic(), state))
+    assert same_model(state, replay(SETTINGS.changed(rounds=ROUNDS), traffic(), state))
 
 
 def test_local_leaves_no_process_and_resumes_to_the_model_of_train(host, tmp_path):

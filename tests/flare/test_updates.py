@@ -6,12 +6,11 @@ from datetime import datetime
 import numpy as np
 import pytest
 from flare.hosts import SITES, traffic, until
-from flare.reference import assert_same_model, daily_updates
+from flare.reference import SETTINGS, daily_updates, same_model
 from polars.testing import assert_frame_equal
 
 import celltide
 from celltide.flare.schedule import Schedule
-from celltide.settings import Settings
 
 
 def forecast(model, data):
@@ -22,9 +21,9 @@ def test_daily_updates_end_with_the_local_runner_s_weights_whatever_fails(federa
     """benchmarks/operation.py does the same for thirty days."""
     faults, out = ["killed site", "killed coordinator", "half-copied export"], tmp_path / "model"
     try:
-        days = list(daily_updates(federation, Settings(rounds=3), out, faults))
-        for _, real, local in days:
-            assert_same_model(real, local)
+        days = list(daily_updates(federation, SETTINGS.changed(rounds=3), out, faults))
+        assert [same_model(real, local) for _, real, local in days] == [True] * 3
+        assert len({real.packed_curves[0].shares for _, real, _ in days}) == 3
         assert not np.array_equal(days[0][1].changes, days[-1][1].changes)
         assert [list(facts["rounds_missed"]) for facts, *_ in days] == [["north"], [], ["west"]]
         assert days[-1][0]["without_model"] == ["west"]

@@ -10,6 +10,9 @@ from flare.hosts import traffic
 from celltide import read
 from celltide.federation.local import local_sites
 from celltide.federation.messages import Request, Stage, pack_request
+from celltide.federation.privacy.floor import Floor
+from celltide.federation.privacy.guard import Guard
+from celltide.federation.privacy.identity import issue
 from celltide.federation.site import SiteState
 from celltide.federation.steps import site_step
 from celltide.flare import agreement, exports, roster
@@ -44,16 +47,17 @@ def start(data, tmp_path, monkeypatch):
     """Starts a site, and returns the function that gives its reply to a message."""
     monkeypatch.setattr(exports, "SETTLE", 0)
 
-    def started(name="north", state="state", **keywords):
+    def started(name="north", state="state", **floor):
         files = Exports(name, [data], ReadOptions(site_col="region"))
-        worker = SiteWorker(name, files, tmp_path / state, tmp_path / "model", **keywords)
+        guard = Guard(issue([name])[name], Floor(**{"require_secure": False} | floor))
+        worker = SiteWorker(name, files, tmp_path / state, tmp_path / "model", guard)
         return lambda message: decode_site_reply(worker.answer(encode(message)))
 
     return started
 
 
 def greeting(run="a", is_update=False):
-    return Greeting(run, initial_digest(SETTINGS), SETTINGS.as_dict(), is_update)
+    return Greeting(run, initial_digest(SETTINGS), SETTINGS.as_dict(), 3, is_update)
 
 
 def task(round, accepted=-1, settings=SETTINGS, stage=Stage.TRAIN, period=HOUR, run="a"):
@@ -85,7 +89,7 @@ def test_profiles_leave_only_a_site_that_agrees_however_it_was_greeted(start):
 
 def test_other_initial_weights_or_periods_are_refused(start):
     ask = start()
-    other = Greeting("a", initial_digest(Settings(prior=False)), SETTINGS.as_dict())
+    other = Greeting("a", initial_digest(Settings(prior=False)), SETTINGS.as_dict(), 3)
     assert "other initial weights" in ask(other).reason
     refusal = ask(task(1, period=2 * HOUR))
     assert isinstance(refusal, Refusal) and "periods of 1h, but" in refusal.reason
@@ -98,7 +102,7 @@ def test_other_defaults_change_the_digest_since_requests_leave_them_out(monkeypa
 
 
 def test_a_site_needs_no_holidays_of_its_own_for_the_run_s_country(start, monkeypatch):
-    settings = Settings(country="IT")
+    settings = SETTINGS.changed(country="IT")
     monkeypatch.setattr("holidays.country_holidays", None)
     assert isinstance(start()(task(1, settings=settings)), Uploaded)
 

@@ -12,6 +12,7 @@ from celltide.cli.training import outcome, training_lines, update_lines
 from celltide.core.errors import CelltideError
 from celltide.core.options import flag, option
 from celltide.core.wording import counted, listed
+from celltide.federation.privacy.floor import Floor
 from celltide.flare.options import Timeouts
 from celltide.io.options import ReadOptions
 from celltide.settings import Settings
@@ -113,14 +114,11 @@ def site(
     kit: KitFolder,
     files: Files,
     reading: ReadOptions,
+    floor: Floor,
     out: Annotated[
         Path | None, typer.Option(help="Where each run's model goes.  [default: STATE/model]")
     ] = None,
     state: StateFolder = None,
-    share_data: Annotated[
-        bool,
-        typer.Option("--share-data", help="Agree to fedda, which uploads traffic profiles."),
-    ] = False,
     locations: Locations = None,
     tethered: Tethered = False,
 ) -> Outcome:
@@ -128,7 +126,7 @@ def site(
     _stay_in_foreground(tethered)
     from celltide.flare.client import join
 
-    join(kit, files, reading, out, state, share_data, locations)
+    join(kit, files, reading, out, state, floor, locations)
 
 
 def train(
@@ -215,8 +213,12 @@ def local(
         raise CelltideError("`site_col` must name the column that groups cells into sites")
     settings = holidays.added_to(settings)
     panel = read(files, **reading.given())
-    # All data has one owner, and nothing leaves the machine.
-    options = reading.given() | {"locations": locations, "share_data": True}
+    # All data has one owner and nothing leaves the machine, so the sites set no floor.
+    options = reading.given() | {
+        "locations": locations,
+        "share_data": True,
+        "no_require_secure": True,
+    }
     arguments = [*_as_arguments(options), "--", *map(str, files)]
     with progress_bars() as progress:
         facts = machine.train(

@@ -17,6 +17,7 @@ SECTION_OF_GROUP = {
     "CalendarSettings": CALENDAR,
     "RunSettings": TRAINING,
     "PrivacySettings": "Privacy",
+    "Floor": "The least privacy that this site accepts",
     "ModelSettings": "Research: the model",
     "CompressionSettings": "Research: compression",
     "ClusterSettings": "Research: clustering",

@@ -8,7 +8,10 @@ from typing import NoReturn
 
 from celltide.core.errors import CelltideError
 from celltide.data.locations import read_locations
+from celltide.federation.privacy.floor import Floor
+from celltide.federation.privacy.guard import Guard
 from celltide.flare.exports import Exports
+from celltide.flare.identity import kit_identity
 from celltide.flare.internals import Client
 from celltide.flare.kits import Kit, Role, load_kit
 from celltide.flare.log import say
@@ -28,13 +31,14 @@ def join(
     reading: ReadOptions,
     out: Path | None = None,
     state: Path | None = None,
-    share_data: bool = False,
+    floor: Floor = Floor(),  # noqa: B008  (frozen)
     locations: Path | None = None,
 ) -> NoReturn:
     """Be a site until the process is stopped.
 
     It trains on `files`, read with `reading`. Each finished run leaves its model in `out`, and
-    all else goes to `state`. `locations` is a table with the site's place, for FedDA.
+    all else goes to `state`. It refuses a run with less privacy than `floor`. `locations` is a
+    table with the site's place, for FedDA.
     """
     kit = load_kit(kit_folder, Role.SITE)
     state = lock_state(kit, state)
@@ -48,7 +52,7 @@ def join(
         Exports(kit.name, files, reading),
         state,
         out or state / "model",
-        share_data,
+        Guard(kit_identity(kit, revocations), floor, sites=kit.site_count),
         location,
         revocations.receive,
     )

@@ -20,8 +20,12 @@ from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 
 from celltide.core.errors import CelltideError
+from celltide.federation.privacy.floor import Floor
+from celltide.federation.privacy.guard import Guard
+from celltide.flare.certificates import Credentials
 from celltide.flare.driver import RunDriver
 from celltide.flare.exports import Exports
+from celltide.flare.identity import CertifiedIdentity
 from celltide.flare.job import TASK
 from celltide.flare.log import say
 from celltide.flare.models import save_shared_model
@@ -34,6 +38,7 @@ from celltide.io.sql.address import is_url
 from celltide.settings import Settings
 
 SITE_CONFIG = "celltide.json"  # in the folder `local` of a client's workspace
+KIT_FILES = "rootCA.pem", "client.crt", "client.key"  # in its folder `startup`
 MESSAGE = "message"  # the one key of every task and result
 
 
@@ -114,9 +119,9 @@ class SiteConfig(msgspec.Struct, forbid_unknown_fields=True):
 
     files: list[str]
     reading: dict[str, Any] = {}
+    floor: dict[str, Any] = {}
     out: str = "celltide/model"
     state: str = "celltide"
-    share_data: bool = False
 
 
 class CelltideExecutor(Executor):
@@ -131,7 +136,7 @@ class CelltideExecutor(Executor):
     ) -> Shareable:
         try:
             self._worker = self._worker or _worker_of(fl_ctx)
-        except (CelltideError, OSError, ValueError) as error:
+        except (OSError, TypeError, ValueError, msgspec.DecodeError) as error:
             say(f"celltide: {SITE_CONFIG}: {error}")
             reason = f"it has no usable local/{SITE_CONFIG}, and its own output says why"
             return Shareable({MESSAGE: encode(Refusal(reason))})
@@ -146,4 +151,8 @@ def _worker_of(context: FLContext) -> SiteWorker:
     sources = [file if is_url(file) else root / file for file in config.files]
     exports = Exports(name, sources, ReadOptions.of(**config.reading))
     (root / config.state).mkdir(0o700, parents=True, exist_ok=True)
-    return SiteWorker(name, exports, root / config.state, root / config.out, config.share_data)
+    startup = Path(workspace.get_startup_kit_dir())
+    credentials = Credentials.load(*(startup / file for file in KIT_FILES))
+    identity = CertifiedIdentity(credentials, lambda holder, site: holder.name == site)
+    guard = Guard(identity, Floor(**config.floor))
+    return SiteWorker(name, exports, root / config.state, root / config.out, guard)

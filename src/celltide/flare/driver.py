@@ -1,21 +1,22 @@
 """Drives one run on the coordinator, from gathering the sites to handing each of them the model."""
 
-import math
 import threading
 import time
 import traceback
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from celltide.core.errors import CelltideError
 from celltide.core.wording import listed
 from celltide.federation.ledger import Entry
 from celltide.federation.messages import Stage
 from celltide.federation.methods import Method
-from celltide.federation.rounds import NoQuorumError, rounds
+from celltide.federation.rounds import NoQuorumError, rounds, sites_needed
 from celltide.federation.site import Coverage
 from celltide.federation.state import State, begin, go_on, update_outcome
 from celltide.federation.steps import requests
@@ -118,7 +119,12 @@ class RunDriver:
     def _greeting(self) -> Greeting:
         record = self.run.record
         return Greeting(
-            record.run, record.initial, record.settings, record.is_update, self._revocations()
+            record.run,
+            record.initial,
+            record.settings,
+            len(record.sites),
+            record.is_update,
+            self._revocations(),
         )
 
     def _exchange(self, asked: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -156,8 +162,8 @@ class RunDriver:
 
     def _wait_for_quorum(self, method: Method, until: float) -> dict[str, Ready]:
         record, state = self.run
-        count, share = len(record.sites), method.settings.quorum
-        needed = max(math.ceil(round(share * count, 9)), 1)
+        count = len(record.sites)
+        needed = sites_needed(method.settings, count)
         ready = self._look()
         while len(ready) < needed:
             if time.monotonic() > until:
@@ -187,7 +193,8 @@ class RunDriver:
             self.save(begin(method, record.sites, coverage))
             return
         before, ended = self._earlier
-        assert ended
+        assert ended and ended.coverage
+        coverage = msgspec.structs.replace(coverage, counters=ended.coverage.counters)
         if any(reply.has_new_data for reply in ready.values()):
             self.save(go_on(method, ended, record.sites, coverage, record.update_rounds))
         else:
@@ -226,7 +233,10 @@ def _joint_coverage(ready: Mapping[str, Ready]) -> Coverage:
             f"the sites' data differs: {'; '.join(kinds)}. "
             "Start them with the same `freq` and `value_col`"
         )
-    return Coverage.joined([reply.coverage for reply in ready.values()])
+    coverages = [reply.coverage for reply in ready.values()]
+    # A lone counter may have another name at each site, and goes by the most common one.
+    [(counters, _)] = Counter(each.counters for each in coverages).most_common(1)
+    return msgspec.structs.replace(Coverage.joined(coverages), counters=counters)
 
 
 def _reasons(away: Mapping[str, str]) -> str:

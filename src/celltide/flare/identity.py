@@ -7,6 +7,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from celltide.flare.certificates import Credentials, Holder, is_in_date, is_issued_by, is_signed_by
+from celltide.flare.kits import Kit, common_name
+from celltide.flare.revocations import Revocations
 
 _LENGTH = 2  # bytes that give the certificate's length
 
@@ -38,3 +40,12 @@ class CertifiedIdentity:
             and self.speaks_for(Holder.of(certificate), site)
             and is_signed_by(certificate, data, signature[end:])
         )
+
+
+def kit_identity(kit: Kit, revocations: Revocations) -> CertifiedIdentity:
+    """The identity in a site's kit. Keys that a revoked kit has signed count for nothing."""
+
+    def speaks_for(holder: Holder, site: str) -> bool:
+        return holder.name == common_name(site) and not revocations.current().revokes(holder)
+
+    return CertifiedIdentity(kit.credentials, speaks_for)

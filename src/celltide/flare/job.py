@@ -1,12 +1,12 @@
 """A job for a FLARE system that is already running: three JSON files, and no code."""
 
 import json
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from celltide.core.errors import CelltideError
 from celltide.core.files import write_bytes
+from celltide.federation.rounds import sites_needed
 from celltide.flare.agreement import check_settings, initial_digest
 from celltide.flare.kits import check_sites
 from celltide.flare.options import Timeouts
@@ -54,7 +54,7 @@ def write_job(
         "meta.json": {
             "name": TASK,
             "deploy_map": {"app": ["server", *sites] if sites else ["@ALL"]},
-            "min_clients": max(math.ceil(settings.quorum * len(sites)), 1),
+            "min_clients": sites_needed(settings, len(sites)) if sites else 1,
             "resource_spec": {},
         },
     }

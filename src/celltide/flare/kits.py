@@ -32,7 +32,11 @@ class Role(StrEnum):
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
-    """What `kit.json` holds. Only the admin and the authority are told the `sites`."""
+    """What `kit.json` holds. Only the admin and the authority are told the `sites`.
+
+    `site_count` is how many there were when the kit was written. A site trusts that number, and
+    not the coordinator's, when it decides whether a sum over two is all that can be had.
+    """
 
     format: int = FORMAT
     role: Role
@@ -40,6 +44,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     host: str
     port: int
     sites: tuple[str, ...] = ()
+    site_count: int | None = None
 
 
 class _Versioned(msgspec.Struct):
@@ -66,6 +71,7 @@ class Kit:
     host: str
     port: int
     sites: tuple[str, ...]
+    site_count: int | None
     credentials: Credentials
 
     @property
@@ -132,7 +138,14 @@ def load_kit(folder: Path, role: Role) -> Kit:
             "new kits"
         )
     return Kit(
-        folder.resolve(), about.role, about.name, about.host, about.port, about.sites, credentials
+        folder.resolve(),
+        about.role,
+        about.name,
+        about.host,
+        about.port,
+        about.sites,
+        about.site_count,
+        credentials,
     )
 
 

@@ -19,7 +19,7 @@ from celltide.flare.admin import Admin, Attendance, training
 from celltide.flare.coordinator import CURRENT
 from celltide.flare.kits import Role, common_name, load_kit
 from celltide.flare.options import Timeouts
-from celltide.flare.provisioning import provision
+from celltide.flare.provisioning import change_port, provision
 from celltide.flare.record import StoredRun
 from celltide.forecasting.folder import check_free, save_model
 from celltide.forecasting.training import fingerprint, fitted_model, stored_state
@@ -52,10 +52,9 @@ def parties(work: Path, sites: Mapping[str, Sequence[str]]) -> Iterator[Parties]
     for site, arguments in sites.items():
         commands[common_name(site)] = ["site", str(kits / common_name(site)), *arguments]
     processes: dict[str, subprocess.Popen[bytes]] = {}
-    shutil.rmtree(kits, ignore_errors=True)
+    provision(kits, list(sites), "127.0.0.1")  # a resumed run keeps its kits, which signed its keys
+    change_port(kits, _free_port())
     with ExitStack() as stack:
-        stack.callback(shutil.rmtree, kits, ignore_errors=True)
-        provision(kits, list(sites), "127.0.0.1", _free_port())
         for name, (command, *arguments) in commands.items():
             with (work / f"{name}.log").open("wb") as log:
                 process = subprocess.Popen(

@@ -27,6 +27,9 @@ def saved_model(out: Path) -> Model | None:
 
 def save_site_model(method: Method, final: Request, panel: Panel, out: Path) -> None:
     """A site knows only the `final` request, and its own cells."""
+    curves = final.curves
+    if len(panel.counters) == 1:  # the federation may have another name for it
+        curves = dict(zip(panel.names, curves.values(), strict=False))
     model = Model(
         settings=method.settings,
         architecture=method.architecture,
@@ -34,7 +37,10 @@ def save_site_model(method: Method, final: Request, panel: Panel, out: Path) -> 
         period=final.period,
         calendar=final.calendar,
         trust=final.trust,
+        curves=curves,
         fingerprint=fingerprint(panel),
+        rounds=method.settings.rounds,
+        secure=method.settings.summed,
     )
     _save(model.calibrated(panel), out)
 

@@ -29,6 +29,7 @@ class Greeting(Message, frozen=True):
     run: str
     initial: str
     settings: dict[str, Any]
+    site_count: int
     is_update: bool = False
     revocations: RevocationList = RevocationList()
 

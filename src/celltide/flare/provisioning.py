@@ -94,6 +94,13 @@ def revoke(out: Path, lost: Sequence[str], remove: bool = False) -> Provisioned:
     return _issue_kits(out, authority, staying, [] if remove else list(dict.fromkeys(lost)))
 
 
+def change_port(out: Path, port: int) -> None:
+    """Give the coordinator another port, in every kit that is in `out`."""
+    for folder in filter(_holds_kit, out.iterdir()):
+        about = msgspec.json.decode((folder / DESCRIPTION).read_bytes(), type=Description)
+        _write_description(folder, msgspec.structs.replace(about, port=port))
+
+
 def _create_authority(out: Path, host: str | None, port: int, days: int) -> Kit:
     if out.exists() and any(out.iterdir()):
         raise CelltideError(f"{out} is not empty and has no authority's kit; give another `out`")
@@ -129,7 +136,12 @@ def _describe_all(authority: Kit, sites: list[str]) -> dict[str, Description]:
     def describe(role: Role, name: str) -> Description:
         told = tuple(sites) if role in (Role.AUTHORITY, Role.ADMIN) else ()
         return Description(
-            role=role, name=name, host=authority.host, port=authority.port, sites=told
+            role=role,
+            name=name,
+            host=authority.host,
+            port=authority.port,
+            sites=told,
+            site_count=len(sites),
         )
 
     descriptions = {str(role): describe(role, role) for role in Role if role is not Role.SITE}

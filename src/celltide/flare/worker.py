@@ -4,6 +4,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +14,10 @@ from celltide.core.errors import CelltideError, DamagedMessageError, RefusedErro
 from celltide.core.panel import Panel
 from celltide.core.threads import one_blas_thread
 from celltide.federation.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from celltide.federation.messages import Stage, unpack_request
+from celltide.federation.messages import Group, Request, Stage, unpack_request
 from celltide.federation.methods import Method
+from celltide.federation.privacy.guard import Guard
+from celltide.federation.privacy.masking import are_valid
 from celltide.federation.site import Site, SiteState
 from celltide.federation.steps import site_step
 from celltide.flare.agreement import agreed_method
@@ -43,6 +46,7 @@ from celltide.models.history import History
 from celltide.settings import Settings
 
 CHECKPOINT = "checkpoint.safetensors"
+BUDGET = "budget.safetensors"  # what all runs have spent of the site's epsilon
 
 
 class _RunData(NamedTuple):
@@ -56,8 +60,9 @@ class _RunData(NamedTuple):
 class SiteWorker:
     """Answers the coordinator's messages, one at a time.
 
-    It keeps its checkpoint in the folder `state`, and writes each run's model to `out`. The
-    coordinator's list of revoked kits goes to `receive_revocations`.
+    It keeps its checkpoint and its privacy budget in the folder `state`, and writes each run's
+    model to `out`. The `guard` holds every request to the site's floor. The coordinator's list of
+    revoked kits goes to `receive_revocations`.
     """
 
     def __init__(
@@ -66,7 +71,7 @@ class SiteWorker:
         exports: Exports,
         state: Path,
         out: Path,
-        share_data: bool = False,
+        guard: Guard,
         location: tuple[float, float] | None = None,
         receive_revocations: Callable[[RevocationList], None] = lambda _: None,
     ) -> None:
@@ -75,7 +80,7 @@ class SiteWorker:
         self._exports = exports
         self._checkpoint = state / CHECKPOINT
         self._out = out
-        self._share_data = share_data
+        self._guard = replace(guard, budget_file=state / BUDGET)
         self._location = location
         self._receive_revocations = receive_revocations
         self._lock = threading.Lock()
@@ -88,6 +93,8 @@ class SiteWorker:
             stored = load_checkpoint(self._checkpoint)
             self._run = stored.about["run"]
             self._state = stored.sites.get(name, self._state)
+        if self._state.keys and not are_valid(self._state.keys, name, guard.identity):
+            self._state = replace(self._state, keys=None)  # the coordinator will ask for new ones
 
     def read_ahead(self) -> None:
         """Read the files now, so that the operator sees at once what they hold or lack."""
@@ -127,7 +134,7 @@ class SiteWorker:
 
     def _greet(self, greeting: Greeting) -> Ready | Unavailable:
         self._receive_revocations(greeting.revocations)
-        method = self._agree(Settings.stored(greeting.settings), greeting.initial)
+        method = self._agree(greeting)
         data = self._data_for(greeting.run)
         has_new_data = True
         if greeting.is_update and (model := saved_model(self._out)):
@@ -147,12 +154,12 @@ class SiteWorker:
 
     def _do(self, task: Task) -> Uploaded | Unavailable:
         request = unpack_request(task.request)
-        method = self._agree(request.settings, task.initial)
+        method = agreed_method(request.settings, task.initial, "it")
         data = self._data_for(task.run)
-        state = self._state if task.run == self._run else SiteState()
+        state = self._state_in(task.run)
         if request.round < state.round:  # overtaken on the way; it must not undo the state
             return Unavailable("it is at a later round")
-        upload, state = site_step(method, data.site, task.request, state)
+        upload, state = site_step(method, _as_asked(data.site, request), task.request, state)
         self._store(task.run, state)  # first, since the coordinator may use whatever is sent
         if request.stage is Stage.DONE:
             save_site_model(method, request, data.panel, self._out)
@@ -160,21 +167,26 @@ class SiteWorker:
             say(f"Wrote {self._out}")
         return Uploaded(upload)
 
-    def _agree(self, settings: Settings, initial: str) -> Method:
-        """Asked for every task too, whose settings need not be those of the greeting."""
-        method = agreed_method(settings, initial, "it")
-        if method.aggregation.shares_data and not self._share_data:
-            raise RefusedError(
-                f"`method={settings.method}` uploads traffic profiles, and it was not started "
-                "with `share_data`"
-            )
+    def _agree(self, greeting: Greeting) -> Method:
+        """Refuse now, so that the admin hears at once, what the guard would refuse in a round."""
+        settings = Settings.stored(greeting.settings)
+        method = agreed_method(settings, greeting.initial, "it")
+        self._guard.check(settings, self._state_in(greeting.run).spent)
+        if settings.summed:
+            fewest = min(settings.smallest_group, greeting.site_count)
+            self._guard.check_group(settings, Group((), fewest, fewest, masked=True))
         return method
+
+    def _state_in(self, run: str) -> SiteState:
+        return self._state if run == self._run else SiteState()
 
     def _data_for(self, run: str) -> _RunData:
         if self._data is None or self._data.run != run:
             self._data = None  # frees the old data before the new is read
             panel = self._exports.latest()
-            site = Site.of(self._name, History.of(panel), self._location, tuple(panel.names))
+            site = Site.of(
+                self._name, History.of(panel), self._location, tuple(panel.names), self._guard
+            )
             self._data = _RunData(run, panel, site)
         return self._data
 
@@ -190,3 +202,10 @@ class SiteWorker:
         if text != self._last_said:
             say(text)
         self._last_said = text
+
+
+def _as_asked(site: Site, request: Request) -> Site:
+    """A lone counter answers to the federation's name for it."""
+    if request.window and len(site.counters) == 1:
+        return replace(site, counters=(request.window.counter,))
+    return site

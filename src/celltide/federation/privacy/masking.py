@@ -42,6 +42,15 @@ def new_keys(name: str, identity: Identity) -> RunKeys:
     return RunKeys(agreement, signing, public + identity.sign(_KEYS_LABEL + public + name.encode()))
 
 
+def are_valid(keys: RunKeys, name: str, identity: Identity) -> bool:
+    """Whether other sites accept these keys. They do not once the site's kit has been replaced."""
+    try:
+        _public_keys(Member(name, keys.advert), identity)
+    except RefusedError:
+        return False
+    return True
+
+
 def _public_keys(member: Member, identity: Identity) -> tuple[bytes, bytes]:
     """A member's key for agreement and its key for signing, if they really are its own."""
     public, signature = member.advert[: 2 * KEY_BYTES], member.advert[2 * KEY_BYTES :]
