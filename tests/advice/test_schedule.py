@@ -190,8 +190,8 @@ def test_a_cell_does_not_sleep_if_its_cover_would_draw_more_than_it_saves():
 @pytest.mark.parametrize(
     ("column", "unit", "options"),
     [
-        ("Energy (kWh)", 1e-3, {"energy_col": "Energy (kWh)"}),
-        ("pmConsumedEnergy", 1, {"energy_col": "pmConsumedEnergy"}),
+        ("Energy (kWh)", 1e-3, {}),
+        ("pmConsumedEnergy", 1, {}),
         ("energy_wh", 1, {"value_col": ["y", "energy_wh"]}),
         ("meter 7 [W]", 1, {"energy_col": "meter 7 [W]"}),
     ],
