@@ -101,7 +101,11 @@ def interrupted(path, after, **options):
 @pytest.mark.parametrize("after", [1, 3, 4])
 @pytest.mark.parametrize(
     "options",
-    [{"participants": 4, "faults": Faults(drop=0.2), "momentum": 0.5}, {"method": "local"}],
+    [
+        {"participants": 4, "faults": Faults(drop=0.2), "momentum": 0.5, "codec": "deadzone"},
+        {"participants": 5, "faults": Faults(drop=0.2)},
+        {"method": "local"},
+    ],
 )
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, after, options):
     monkeypatch.setattr(training, "CHECKPOINT_SHARE", np.inf)
@@ -110,6 +114,14 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, after, opti
     whole = Forecaster(rounds=4, **options).fit(PANEL)
     np.testing.assert_equal(resumed.model.members, whole.model.members)
     assert resumed.ledger == whole.ledger
+
+
+def test_a_run_with_masks_resumes_under_new_keys(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "CHECKPOINT_SHARE", np.inf)
+    interrupted(tmp_path / "c", 2, rounds=2, secure=True)
+    resumed = Forecaster(rounds=2, secure=True).fit(PANEL, checkpoint=tmp_path / "c", resume=True)
+    assert resumed.summary["secure"]
+    np.testing.assert_equal(resumed.model.members, Forecaster(rounds=2).fit(PANEL).model.members)
 
 
 def test_a_model_and_a_run_keep_their_prior_when_another_ships(tmp_path, monkeypatch):

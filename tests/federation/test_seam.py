@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 
 import msgspec
 import numpy as np
@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from celltide import CelltideError, Forecaster, evaluate, read
+from celltide.core.calendar import Calendar
 from celltide.core.errors import DamagedMessageError, RefusedError
 from celltide.data.generator import generate
 from celltide.federation.aggregation import Updates, bound, hierarchical
@@ -254,6 +255,17 @@ def test_a_site_answers_a_repeated_request_alike():
     asked = requests(method, state)
     again = requests(method, coordinator_step(method, state, asked, runner.exchange(asked)))
     assert runner.exchange(again) == runner.exchange(again)
+
+
+def test_sites_get_the_calendar_as_dates_for_ten_years(monkeypatch):
+    method, runner, state = federation(country="IT", weekend="Fri,Sat")
+    plain_method, plain_runner, plain_state = federation()
+    monkeypatch.setattr(Calendar, "of", None)  # no site works it out for itself
+    asked = requests(method, state)
+    calendar = unpack_request(asked[PANEL.ids[0]]).calendar
+    christmas = date(PANEL.grid.start.year + 10, 12, 25) - date(1970, 1, 1)
+    assert calendar.weekend == (4, 5) and christmas.days in calendar.holidays
+    assert runner.exchange(asked) != plain_runner.exchange(requests(plain_method, plain_state))
 
 
 def test_a_site_refuses_another_period():

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from celltide import Forecaster
+from celltide import CelltideError, Forecaster
 
 STORED = Path(__file__).with_name("format1")
 TRAFFIC = {"default": "hourly", "daily": "daily", "lstm": "hourly", "two_cells": "two_cells"}
@@ -39,6 +39,18 @@ def test_a_checkpoint_resumes_to_the_model_that_the_run_would_have_given(name, t
     folder, traffic, expected = stored(name, tmp_path)
     forecaster = Forecaster(Forecaster.load(folder).settings)
     forecaster.fit(traffic, checkpoint=folder / "checkpoint.safetensors", resume=True)
+    forecast = forecaster.predict(horizon=expected["ds"].n_unique(), level=80)
+    assert_frame_equal(forecast, expected, rel_tol=0.05)
+
+
+def test_the_command_that_began_a_run_resumes_it_although_defaults_have_changed(tmp_path):
+    folder, traffic, expected = stored("default", tmp_path)
+    given = {"rounds": 4, "country": "IT", "holidays": ["2026-01-27"]}
+    resuming = {"checkpoint": folder / "checkpoint.safetensors", "resume": True}
+    with pytest.raises(CelltideError, match="`rate`"):
+        Forecaster(**given, rate=1).fit(traffic, **resuming)
+    forecaster = Forecaster(**given).fit(traffic, **resuming)
+    assert (forecaster.model.settings.codec, forecaster.model.curves) == ("deadzone", {})
     forecast = forecaster.predict(horizon=expected["ds"].n_unique(), level=80)
     assert_frame_equal(forecast, expected, rel_tol=0.05)
 

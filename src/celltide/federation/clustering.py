@@ -14,16 +14,19 @@ __all__ = ["Clusterer", "cluster", "eigengap", "laplacian", "mutual_information"
 Clusterer = Callable[[Floats, Settings], Ints]
 
 LANDMARKS = 400  # sites that are compared in pairs; the others join the nearest cluster
-NEIGHBOUR_SHARE, FEWEST_NEIGHBOURS = 0.2, 4
-MOST_CLUSTERS, SMALLEST_CLUSTER = 8, 3  # for `auto`; the second is the mean number of sites
-MIXTURE_AXES = 8
+NEIGHBOUR_SHARE = 0.2  # of all sites, those that a site is linked to
+FEWEST_NEIGHBOURS = 4
+MOST_CLUSTERS = 8  # that `auto` chooses
+SMALLEST_CLUSTER = 3  # sites on average, for `auto`
+MIXTURE_AXES = 8  # the principal axes on which a mixture is fitted
 
 
 def mutual_information(vectors: Floats) -> Floats:
     """Eq. 2 between all pairs of rows, with ρ as their correlation, and a zero diagonal."""
     unit = vectors - vectors.mean(axis=1, keepdims=True, dtype=np.float64)
     unit /= np.linalg.norm(unit, axis=1, keepdims=True) + 1e-300
-    information = -0.5 * np.log1p(-np.minimum((unit @ unit.T) ** 2, 1 - 1e-12))
+    squared_correlation = np.minimum((unit @ unit.T) ** 2, 1 - 1e-12)
+    information = -0.5 * np.log1p(-squared_correlation)
     np.fill_diagonal(information, 0)
     return information
 
@@ -31,10 +34,11 @@ def mutual_information(vectors: Floats) -> Floats:
 def _principal(vectors: Floats) -> Floats:
     """The rows on their principal axes, widest first, which keeps their distances."""
     centred = vectors - vectors.mean(axis=0, dtype=np.float64)
-    values, basis = np.linalg.eigh(centred @ centred.T)
-    wide = values > 1e-10 * values[-1]
-    wide[-1] = True
-    return (basis[:, wide] * np.sqrt(np.maximum(values[wide], 0)))[:, ::-1]
+    variances, axes = np.linalg.eigh(centred @ centred.T)  # the widest comes last
+    kept = variances > 1e-10 * variances[-1]
+    kept[-1] = True
+    points = axes[:, kept] * np.sqrt(np.maximum(variances[kept], 0))
+    return points[:, ::-1]
 
 
 def _gaussian(vectors: Floats) -> Floats:
@@ -42,7 +46,9 @@ def _gaussian(vectors: Floats) -> Floats:
     points = _principal(vectors)
     lengths = np.square(points).sum(axis=1)
     squares = np.maximum(lengths[:, None] + lengths - 2 * points @ points.T, 0)
-    return np.exp(-squares / (squares.mean() + 1e-300)) * (1 - np.eye(len(points)))
+    affinity = np.exp(-squares / (squares.mean() + 1e-300))
+    np.fill_diagonal(affinity, 0)
+    return affinity
 
 
 def laplacian(affinity: Floats, kind: str) -> Floats:
@@ -50,28 +56,32 @@ def laplacian(affinity: Floats, kind: str) -> Floats:
     if kind == "plain":
         return np.diag(affinity.sum(axis=1)) - affinity
     count = min(max(int(NEIGHBOUR_SHARE * len(affinity)), FEWEST_NEIGHBOURS), len(affinity))
-    links = affinity * (affinity >= np.sort(affinity, axis=1)[:, -count, None])
+    weakest_link = np.sort(affinity, axis=1)[:, -count, None]
+    links = np.where(affinity >= weakest_link, affinity, 0)
     links = links + links.T
-    root = np.sqrt(links.sum(axis=1)) + 1e-150
-    return np.eye(len(links)) - links / root / root[:, None]
+    root_degree = np.sqrt(links.sum(axis=1)) + 1e-150
+    return np.eye(len(links)) - links / root_degree / root_degree[:, None]
 
 
 def eigengap(affinity: Floats) -> int:
     """The number of eigenvalues before the widest gap among the smallest."""
     most = min(MOST_CLUSTERS, len(affinity) // SMALLEST_CLUSTER)
-    values = np.linalg.eigvalsh(laplacian(affinity, "normalised"))
-    return int(np.diff(values[: most + 1]).argmax()) + 1 if most > 1 else 1
+    if most <= 1:
+        return 1
+    smallest = np.linalg.eigvalsh(laplacian(affinity, "normalised"))[: most + 1]
+    return int(np.diff(smallest).argmax()) + 1
 
 
 def _spectral(affinity: Floats, kind: str, count: int, rng: np.random.Generator) -> Ints:
     """Algorithm 2, lines 4-8."""
-    rows = np.linalg.eigh(laplacian(affinity, kind))[1][:, :count]
+    rows = np.linalg.eigh(laplacian(affinity, kind)).eigenvectors[:, :count]
     if kind == "normalised":
         rows = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300)
     return kmeans(rows, count, rng)
 
 
 def _mixture(points: Floats, start: Ints) -> Ints:
+    """The labels of a Gaussian mixture whose means begin at those of the clusters in `start`."""
     from sklearn.mixture import GaussianMixture
 
     points = points[:, :MIXTURE_AXES] / (points.std() + 1e-300)
@@ -79,13 +89,18 @@ def _mixture(points: Floats, start: Ints) -> Ints:
     if len(means) == 1:
         return start
     mixture = GaussianMixture(
-        len(means), covariance_type="diag", reg_covar=1e-3, max_iter=1000, random_state=0
+        len(means),
+        covariance_type="diag",
+        reg_covar=1e-3,
+        max_iter=1000,
+        means_init=means,
+        random_state=0,
     )
-    return mixture.set_params(means_init=means).fit_predict(points)
+    return mixture.fit_predict(points)
 
 
 def _landmark_labels(vectors: Floats, settings: Settings, rng: np.random.Generator) -> Ints:
-    affinity = (mutual_information if settings.clustering == "mi" else _gaussian)(vectors)
+    affinity = mutual_information(vectors) if settings.clustering == "mi" else _gaussian(vectors)
     count = eigengap(affinity) if settings.clusters == "auto" else int(settings.clusters)
     if settings.clustering in ("mi", "spectral"):
         return _spectral(affinity, settings.laplacian, count, rng)
@@ -100,12 +115,13 @@ def cluster(vectors: Floats, settings: Settings) -> Ints:
     K-means and the normalised Laplacian end with every row in the cluster that `nearest` gives.
     """
     rng = np.random.default_rng(settings.seed)
-    marks = np.sort(rng.permutation(len(vectors))[:LANDMARKS])
+    landmarks = np.sort(rng.permutation(len(vectors))[:LANDMARKS])
     spectral = settings.clustering in ("mi", "spectral")
+    settles = settings.clustering == "kmeans" or (spectral and settings.laplacian == "normalised")
     with one_blas_thread():
-        found = _landmark_labels(vectors[marks], settings, rng)
-        labels = nearest(vectors, centres_of(vectors[marks], found))
-        labels[marks] = np.unique(found, return_inverse=True)[1]
-        if settings.clustering == "kmeans" or (spectral and settings.laplacian == "normalised"):
+        found = _landmark_labels(vectors[landmarks], settings, rng)
+        labels = nearest(vectors, centres_of(vectors[landmarks], found))
+        labels[landmarks] = np.unique(found, return_inverse=True)[1]
+        if settles:
             labels = settle(vectors, labels)
     return np.unique(labels, return_inverse=True)[1]

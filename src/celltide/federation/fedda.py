@@ -18,31 +18,35 @@ WARM_UP_ROUNDS = 5
 PULL = 0.2  # ρ, towards the warm-up model
 # A shared vector ends with the period in days, whether the location is known, and the location.
 # They are shrunk, so as to count for nothing in the distance between two vectors.
-TAIL, SHRUNK = 4, 2.0**-20
+TAIL = 4
+SHRUNK = 2.0**-20
 
 
 def shared_profile(history: History, location: tuple[float, float] | None) -> Vector:
     """The site's z-scored means by week and time of day, z-scored again, then the tail."""
-    season, length = Window().season(history), history.values.shape[1]
+    season = Window().season(history)
+    count, length = history.values.shape
     weeks = min(max(length // (7 * season), 1), WEEKS)
     # Whole days, so that the profiles of sites whose data start at different hours line up.
-    end = length - round(float(history.days(np.array(length))) * history.per_day) % season
-    cells = np.arange(len(history.values))
-    values = history.window(cells, np.full(len(cells), max(end, 0)), weeks * 7 * season)
+    into_last_day = round(float(history.days(np.array(length))) * history.per_day) % season
+    ends = np.full(count, max(length - into_last_day, 0))
+    values = history.window(np.arange(count), ends, weeks * 7 * season)
     z = z_scores(values, *scaler(values)).reshape(-1, weeks, 7, season)
-    means = np.nansum(z, axis=(0, 2)) / np.maximum((z == z).sum(axis=(0, 2)), 1)
-    profile = z_scores(means.reshape(1, -1), *scaler(means.reshape(1, -1)))[0]
+    observations = np.count_nonzero(~np.isnan(z), axis=(0, 2))
+    means = (np.nansum(z, axis=(0, 2)) / np.maximum(observations, 1)).reshape(1, -1)
+    [profile] = z_scores(means, *scaler(means))
     tail = np.array([1 / history.per_day, location is not None, *(location or (0, 0))])
-    return np.r_[profile, tail * SHRUNK].astype(np.float32)
+    return np.concatenate([profile, tail * SHRUNK]).astype(np.float32)
 
 
 def cluster_profiles(vectors: Floats, settings: Settings) -> Ints:
     """K-means on the profiles, which starts from k-means on the locations if all are known."""
-    profiles, (known, lon, lat) = vectors[:, :-TAIL], vectors[:, 1 - TAIL :].T / SHRUNK
+    profiles = vectors[:, :-TAIL]
+    _, known, lon, lat = vectors[:, -TAIL:].T / SHRUNK
     labels = cluster(profiles, settings.changed(clustering="kmeans"))
     if not known.all():
         return labels
-    places = np.c_[lon * np.cos(np.radians(lat.mean())), lat]
+    places = np.column_stack([lon * np.cos(np.radians(lat.mean())), lat])
     by_place = settings.changed(clustering="kmeans", clusters=int(labels.max()) + 1)
     return settle(profiles, cluster(places, by_place))
 
@@ -61,13 +65,15 @@ def warm_up(architecture: Architecture, start: Params, vectors: Floats, seed: in
 def _anchored(updates: Updates) -> Aggregate:
     """Attention over inputs, plus a pull to w_Q that a softmax over tensors shares out."""
     change, shares = fedatt(updates)
-    if updates.to_anchor is not None:
-        distances = np.array([np.linalg.norm(updates.to_anchor[t]) for t in updates.tensors])
+    to_anchor = updates.to_anchor
+    if to_anchor is not None:
+        distances = np.array([np.linalg.norm(to_anchor[tensor]) for tensor in updates.tensors])
         weights = np.exp(distances - distances.max())
         for tensor, weight in zip(updates.tensors, weights / weights.sum(), strict=True):
-            change[tensor] += PULL * weight * updates.to_anchor[tensor]
+            change[tensor] += PULL * weight * to_anchor[tensor]
     return Aggregate(change, shares)
 
 
 def dual_attention(updates: Updates) -> Aggregate:
+    """FedDA's step: anchored attention inside each cluster, and then across the clusters."""
     return hierarchical(updates, _anchored)

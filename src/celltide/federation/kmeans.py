@@ -8,7 +8,8 @@ import numpy as np
 
 from celltide.core.arrays import Floats, Ints
 
-RESTARTS, MOST_STEPS = 8, 300
+RESTARTS = 8
+MOST_STEPS = 300
 BLOCK = 1 << 20  # values handled at once
 
 
@@ -16,7 +17,9 @@ def nearest(vectors: Floats, centres: Floats) -> Ints:
     """The cluster that each vector would join, given the mean vector of each cluster."""
     # Whole models differ little beside their length, which would drown the differences.
     origin = centres.mean(axis=0, dtype=np.float64)
-    centres, rows = centres - origin, max(BLOCK // len(origin), 1)
+    centres = centres - origin
+    rows = max(BLOCK // len(origin), 1)
+    # The nearest centre c to x is that with the largest x·c - c·c / 2.
     halves = np.einsum("cn,cn->c", centres, centres) / 2
     blocks = (vectors[i : i + rows] - origin for i in range(0, len(vectors), rows))
     return np.concatenate([(block @ centres.T - halves).argmax(axis=1) for block in blocks])
@@ -30,7 +33,8 @@ def centres_of(vectors: Floats, labels: Ints) -> Floats:
 def settle(vectors: Floats, labels: Ints) -> Ints:
     """Lloyd's steps from `labels`, until each vector is in the cluster with the nearest mean."""
     for _ in range(MOST_STEPS):
-        before, labels = labels, nearest(vectors, centres_of(vectors, labels))
+        before = labels
+        labels = nearest(vectors, centres_of(vectors, labels))
         if np.array_equal(before, labels):
             break
     return labels
@@ -38,7 +42,8 @@ def settle(vectors: Floats, labels: Ints) -> Ints:
 
 def _seeds(points: Floats, count: int, rng: np.random.Generator) -> Floats:
     """K-means++. There are fewer than `count` when the distinct points run out."""
-    seeds, squares = [points[rng.integers(len(points))]], np.full(len(points), np.inf)
+    seeds = [points[rng.integers(len(points))]]
+    squares = np.full(len(points), np.inf)  # of each point's distance to the nearest seed
     while len(seeds) < count:
         squares = np.minimum(squares, np.square(points - seeds[-1]).sum(axis=1))
         if not squares.any():

@@ -93,6 +93,9 @@ class LocalRunner:
 
     def run(self, state: State) -> Iterator[State]:
         """Yield the coordinator's state after each round."""
+        if state.masked:  # identities last only as long as the process, so old keys are void
+            self.states = {n: replace(s, keys=None, turn=None) for n, s in self.states.items()}
+            state = replace(state, adverts={})
         ledger = state.ledger
         for after in rounds(self.method, state, self.exchange):
             ledger = (*ledger, self._with_simulated_facts(after))
