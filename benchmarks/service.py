@@ -4,7 +4,6 @@ python benchmarks/service.py [--cells 10000] [--seconds 600] [--rate 500] [--arr
 
 Requests leave on a fixed timetable and are timed from when they were due, so a slow answer cannot
 hide the ones that waited behind it. Every `--arrivals` seconds a file with a further hour arrives.
-Memory is read from /proc, so this runs on Linux.
 """
 
 import argparse
@@ -21,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 from tasks import row
 
 from celltide import Forecaster
@@ -99,8 +99,10 @@ def show(label: str, taken: np.ndarray, memory: str = "") -> float:
 
 
 def resident(process: subprocess.Popen) -> str:
-    kilobytes = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]
-    return f"{int(kilobytes) / 1000:,.0f} MB"
+    """The memory of the process that answers, and of the one that refreshes."""
+    service = psutil.Process(process.pid)
+    sizes = (each.memory_info().rss / 1e6 for each in (service, *service.children()))
+    return " + ".join(f"{size:,.0f}" for size in sizes) + " MB"
 
 
 def hour_of(panel: Panel, position: int) -> pl.DataFrame:

@@ -11,8 +11,8 @@ from advice.networks import MONDAY, days, panel_of
 from celltide.io.options import ReadOptions
 from celltide.service.app import app_for
 from celltide.service.jobs import Jobs
-from celltide.service.keeper import Setup
 from celltide.service.options import Serving
+from celltide.service.setup import Setup
 
 LOADS = {"007": days(12), "a/b ?&": 2 * days(12, seed=1), "macro": 9 * days(12, seed=2)}
 LOADS["a/b ?&"][9 * 24 + 12 : 9 * 24 + 18] = 0  # an outage on the tenth day

@@ -1,6 +1,5 @@
 """The service over time: new data, failures, other processes, and a kill."""
 
-import json
 import re
 import signal
 import subprocess
@@ -16,6 +15,7 @@ from typer.testing import CliRunner
 
 from celltide import Forecaster
 from celltide.cli import app
+from celltide.service import worker
 from celltide.service.keeper import Keeper
 
 
@@ -98,6 +98,13 @@ def test_its_update_never_overwrites_a_newer_model(folder, monkeypatch):
     assert keeper.forecaster.settings.weekend == "Fri"
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
 @contextmanager
 def process_in(folder):
     """Yield a client of `celltide serve`, which is killed afterwards."""
@@ -111,6 +118,7 @@ def process_in(folder):
                 yield client
         finally:
             process.send_signal(signal.SIGKILL)
+            process.stderr.read()  # which ends only once the worker has ended too
 
 
 def test_after_a_kill_it_serves_its_last_results_even_without_its_source(folder):
@@ -123,10 +131,19 @@ def test_after_a_kill_it_serves_its_last_results_even_without_its_source(folder)
         assert again.headers["Celltide-Issued"] == answer.headers["Celltide-Issued"]
         day(10).head(3).write_csv(folder / "away" / "10.csv")
         (folder / "away").rename(folder / "in")
-        deadline = time.monotonic() + 120
-        while first_time(client) != "2026-01-15T03:00:00":
-            assert time.monotonic() < deadline, json.dumps(client.get("/v1/status").json())
-            time.sleep(0.2)
+        wait_until(lambda: first_time(client) == "2026-01-15T03:00:00")
+
+
+def test_a_worker_that_dies_is_started_again(folder, monkeypatch):
+    monkeypatch.setattr(worker, "RESTART_SECONDS", 0)
+    current = worker.Worker(setup_in(folder))
+    try:
+        current._process.kill()
+        current.wait_for_news()
+        assert list(current.problems) == ["worker"]
+        wait_until(lambda: "forecast" in current.results and not current.problems)
+    finally:
+        current.stop()
 
 
 @pytest.mark.parametrize(
@@ -134,7 +151,6 @@ def test_after_a_kill_it_serves_its_last_results_even_without_its_source(folder)
     [
         (["--host", "0.0.0.0"], "needs a token"),
         (["--token-file", "cells.csv"], "needs a token"),
-        (["--model", "nowhere"], "holds no model"),
         (["--horizon", "90min"], "--horizon 90min"),
         (["--out", "in/results"], "inside the input folder"),
         (["--keep", "7d"], "--keep needs a database"),

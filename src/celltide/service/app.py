@@ -11,18 +11,18 @@ from starlette.exceptions import HTTPException
 from celltide.core.errors import CelltideError
 from celltide.service import api, inference
 from celltide.service.guard import Guard
-from celltide.service.keeper import Keeper
 from celltide.service.metrics import Measuring, registry_for
+from celltide.service.setup import Current
 
 LONGEST_ERROR = 1000
 
 
-def app_for(keeper: Keeper, token: str | None) -> FastAPI:
+def app_for(current: Current, token: str | None) -> FastAPI:
     # FastAPI's pages on the API load their scripts from the internet. /openapi.json stays.
     app = FastAPI(title="celltide", version=version("celltide"), docs_url=None, redoc_url=None)
-    app.include_router(api.routes(keeper))
-    app.include_router(inference.routes(keeper))
-    registry = registry_for(keeper)
+    app.include_router(api.routes(current))
+    app.include_router(inference.routes(current))
+    registry = registry_for(current)
 
     @app.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:

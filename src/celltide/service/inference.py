@@ -14,9 +14,10 @@ from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel, Field
 
 from celltide.core.errors import CelltideError
+from celltide.forecasting.forecaster import Forecaster
 from celltide.io.writing import for_json
 from celltide.service.api import MOST_CELLS, age_headers, check_known, result_of
-from celltide.service.keeper import Keeper
+from celltide.service.setup import Current
 
 MODEL = "celltide"
 MOST_GRID_VALUES = 5_000_000  # cells times periods in the history that a request may bring
@@ -99,7 +100,7 @@ def _as_tensors(table: pl.DataFrame, wanted: list[Wanted] | None) -> list[Tensor
     return tensors
 
 
-def routes(keeper: Keeper) -> APIRouter:
+def routes(current: Current) -> APIRouter:
     router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
     one_at_a_time = threading.Lock()
 
@@ -109,10 +110,9 @@ def routes(keeper: Keeper) -> APIRouter:
 
     def forecast_from(history: pl.DataFrame) -> pl.DataFrame:
         _check_span(history)
-        forecaster, jobs = keeper.forecaster, keeper.setup.jobs
-        if forecaster is None:
-            raise HTTPException(503, "the model is not loaded")
+        jobs = current.setup.jobs
         with one_at_a_time:
+            forecaster = Forecaster.load(current.setup.model)
             return for_json(forecaster.predict(history, horizon=jobs.horizon, level=jobs.level))
 
     @router.get("")
@@ -125,19 +125,19 @@ def routes(keeper: Keeper) -> APIRouter:
 
     @router.get("/health/ready")
     async def ready(response: Response) -> dict[str, bool]:
-        response.status_code = 200 if "forecast" in keeper.results else 503
-        return {"ready": "forecast" in keeper.results}
+        response.status_code = 200 if "forecast" in current.results else 503
+        return {"ready": "forecast" in current.results}
 
     @router.get("/models/{model_name}/ready")
     async def model_ready(model_name: str) -> dict[str, Any]:
         check_name(model_name)
-        result_of(keeper, "forecast")
+        result_of(current, "forecast")
         return {"name": MODEL, "ready": True}
 
     @router.get("/models/{model_name}")
     async def model_metadata(model_name: str) -> dict[str, Any]:
         check_name(model_name)
-        table = result_of(keeper, "forecast").tables["forecast"].of([])
+        table = result_of(current, "forecast").tables["forecast"].table
         return {
             "name": MODEL,
             "platform": "celltide",
@@ -153,10 +153,10 @@ def routes(keeper: Keeper) -> APIRouter:
             table = forecast_from(given)
         else:
             cells = given["unique_id"].unique(maintain_order=True).to_list()
-            check_known(keeper, cells)
-            result = result_of(keeper, "forecast")
-            response.headers.update(age_headers(keeper, result))
-            table = result.tables["forecast"].of(cells)
+            check_known(current, cells)
+            result = result_of(current, "forecast")
+            response.headers.update(age_headers(current, result))
+            table = for_json(result.tables["forecast"].of(cells))
         return InferenceResponse(id=request.id, outputs=_as_tensors(table, request.outputs))
 
     return router

@@ -90,5 +90,5 @@ class Refresh:
         end = self._panel.grid.times([self._panel.periods])[0]
         # Times without a zone are taken to be on this machine's clock, as the schedule takes them.
         issue = Issue(datetime.now(UTC), end if end.tzinfo else end.astimezone())
-        rows = {name: Rows(table).prepared() for name, table in tables.items()}
+        rows = {name: Rows(table) for name, table in tables.items()}
         return Result(issue, rows, files or {}, figures or {})

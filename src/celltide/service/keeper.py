@@ -1,14 +1,11 @@
 """The loop that keeps the results, the output and the model current."""
 
 import logging
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
-from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 from celltide.core.errors import CelltideError
@@ -16,62 +13,26 @@ from celltide.core.panel import Panel
 from celltide.data.reading import read, with_meaning
 from celltide.forecasting.folder import CURRENT
 from celltide.forecasting.forecaster import Forecaster
-from celltide.io.events import event_files
 from celltide.io.options import ReadOptions
 from celltide.io.results import write_results
-from celltide.io.sql.address import shown
 from celltide.io.writing import Place
 from celltide.service import results as stored_results
 from celltide.service.feed import Feed, Stamp
-from celltide.service.jobs import Jobs, Refresh
-from celltide.service.options import Serving
+from celltide.service.jobs import Refresh
 from celltide.service.results import Results
+from celltide.service.setup import Current, Setup
 
 log = logging.getLogger("celltide.serve")
 
-STEPS = ("model", "source", "forecast", "advice", "alerts", "report", "state", "out", "update")
 IDLE_SHARE = 0.95  # of the time between refreshes, however long a look at the source takes
+LONGEST_IDLE_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Setup:
-    """What the user asked `celltide.serve` for."""
-
-    data: Sequence[Place]
-    model: Path
-    reading: ReadOptions
-    jobs: Jobs
-    serving: Serving
-    out: Place | None = None
-    table: str | None = None
-
-    @property
-    def side_files(self) -> list[Path]:
-        """The tables of cells and events, whose change calls for new results too."""
-        cells = self.jobs.advice.get("cells")
-        own = [cells] if isinstance(cells, str | Path) else []
-        return [Path(path).expanduser() for path in (*own, *event_files(self.reading.events))]
-
-    @property
-    def state_file(self) -> Path:
-        """Named after all that the results depend on, so that other options never get them."""
-        model = self.model.absolute()
-        folder = self.serving.state or model.with_name(f"{model.name}-served")
-        asked = repr(([shown(place) for place in self.data], self.reading, self.jobs))
-        name = sha256(asked.encode(errors="replace")).hexdigest()[:16]
-        return Path(folder) / f"results-{name}.safetensors"
-
-
-class Keeper:
-    """`results` and `problems` are replaced and never changed, so any thread may read them.
-
-    `problems` says, for each of the `STEPS` that failed when it last ran, why it did.
-    """
+class Keeper(Current):
+    """Whatever fails in a step, it goes on with what it has."""
 
     def __init__(self, setup: Setup) -> None:
-        self.setup = setup
-        self.results: Results = {}
-        self.problems: dict[str, str] = {}
+        super().__init__(setup)
         self.forecaster: Forecaster | None = None
         self._model_stamp: Stamp | None = None
         self._feed: Feed | None = None
@@ -83,21 +44,20 @@ class Keeper:
         self._written: Results | None = None
         self._update_tried: datetime | None = None
 
-    def restore(self) -> None:
-        """Take up the results that an earlier process left, if there are any."""
-        if self.setup.state_file.exists():
+    def run(self) -> Iterator[None]:
+        """Work for ever, and yield whenever there may be something new to show."""
+        if self.setup.state_file.exists():  # an earlier process left its results
             with self._attempt("state"):
                 self.results = self._written = stored_results.load(self.setup.state_file)
-
-    def run(self, stop: threading.Event) -> None:
-        while not stop.is_set():
+        if "forecast" in self.results:
+            yield
+        while True:
             began = time.monotonic()
-            refreshed = self.step()
-            if self.update_model():
-                continue
-            looked_for = 0 if refreshed else time.monotonic() - began
-            idle = looked_for * IDLE_SHARE / (1 - IDLE_SHARE)
-            stop.wait(max(self.setup.serving.poll_span.total_seconds(), min(idle, 60)))
+            looked_for = 0 if self.step() else time.monotonic() - began
+            yield
+            if not self.update_model():
+                idle = min(looked_for * IDLE_SHARE / (1 - IDLE_SHARE), LONGEST_IDLE_SECONDS)
+                time.sleep(max(self.setup.serving.poll_span.total_seconds(), idle))
 
     def step(self) -> bool:
         """Look for a new model and new data, and say whether that led to new results."""
@@ -136,7 +96,6 @@ class Keeper:
 
     @contextmanager
     def _attempt(self, step: str) -> Iterator[None]:
-        """Whatever goes wrong in a step, the service goes on with what it has."""
         try:
             yield
         except Exception as error:
@@ -155,6 +114,7 @@ class Keeper:
         stamp = Stamp.of(current) if current.exists() else None
         if stamp is None or stamp != self._model_stamp:
             self.forecaster, self._model_stamp = Forecaster.load(self.setup.model), stamp
+            self.trained_until = self.forecaster.model.until
 
     def _read_source(self) -> None:
         if self.forecaster is None:

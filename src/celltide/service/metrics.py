@@ -8,7 +8,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from celltide.service.keeper import STEPS, Keeper
+from celltide.service.setup import STEPS, Current
 
 FIGURES = {
     "cells": "Cells that are forecast.",
@@ -21,9 +21,9 @@ FIGURES = {
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 
 
-def registry_for(keeper: Keeper) -> CollectorRegistry:
+def registry_for(current: Current) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(_ResultsCollector(keeper))
+    registry.register(_ResultsCollector(current))
     ProcessCollector(registry=registry)
     return registry
 
@@ -31,11 +31,11 @@ def registry_for(keeper: Keeper) -> CollectorRegistry:
 class _ResultsCollector(Collector):
     """No metric has a cell as its label: thousands of series belong in a database."""
 
-    def __init__(self, keeper: Keeper) -> None:
-        self._keeper = keeper
+    def __init__(self, current: Current) -> None:
+        self._current = current
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        results, problems = self._keeper.results, self._keeper.problems
+        results, problems = self._current.results, self._current.problems
         failing = {step: float(step in problems) for step in STEPS}
         yield _gauge("failing", "1 if a step failed when it last ran.", "step", failing)
         ages = {job: result.issue.age_seconds() for job, result in results.items()}

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 
@@ -29,38 +28,43 @@ class Issue(msgspec.Struct, frozen=True):
         return (datetime.now(UTC) - self.data_end).total_seconds()
 
 
-@dataclass(frozen=True, eq=False)
 class Rows:
-    """A table in which a cell's rows are found at once."""
+    """A table, and the JSON of each of its rows, so that a request only joins bytes."""
 
-    table: pl.DataFrame
+    def __init__(self, table: pl.DataFrame) -> None:
+        self.table = table
+        text = BytesIO()
+        for_json(table).write_ndjson(text)
+        self._lines = text.getvalue()
+        line_ends = np.flatnonzero(np.frombuffer(self._lines, np.uint8) == ord("\n")) + 1
+        self._line_starts = np.concatenate([[0], line_ends])
 
-    @cached_property
-    def _as_text(self) -> pl.DataFrame:
-        return for_json(self.table)
-
-    @cached_property
-    def _rows_of_cells(self) -> dict[str, np.ndarray]:
-        names = self.table.select(pl.col("unique_id").cast(pl.String)).with_row_index()
-        cells = names.drop_nulls().group_by("unique_id").agg("index")
-        ends = np.cumsum(cells["index"].list.len().to_numpy())
-        rows = np.split(cells["index"].explode().to_numpy(), ends[:-1])
-        return dict(zip(cells["unique_id"], rows, strict=False))
-
-    def prepared(self) -> "Rows":
-        """Do now what would otherwise hold up the first request."""
-        _ = self._as_text, self._rows_of_cells
-        return self
+        names = table.select(pl.col("unique_id").cast(pl.String)).with_row_index().drop_nulls()
+        cells = names.group_by("unique_id").agg("index")
+        self._cell_numbers = {name: number for number, name in enumerate(cells["unique_id"])}
+        self._rows_by_cell = cells["index"].explode().to_numpy()
+        self._cell_starts = np.cumsum([0, *cells["index"].list.len()])
 
     def has(self, cell: str) -> bool:
-        return cell in self._rows_of_cells
+        return cell in self._cell_numbers
 
-    def of(self, cells: list[str] | None) -> pl.DataFrame:
-        """The rows of `cells`, or all rows, with their times as text."""
-        if cells is None:
-            return self._as_text
-        rows = [self._rows_of_cells[cell] for cell in cells if self.has(cell)]
-        return self._as_text[np.concatenate(rows)] if rows else self._as_text.clear()
+    def of(self, cells: list[str]) -> pl.DataFrame:
+        return self.table[self._rows_of(cells)]
+
+    def as_json(self, cells: list[str] | None) -> bytes:
+        """A JSON list of the rows of `cells`, or of all rows."""
+        lines, starts = self._lines, self._line_starts
+        if cells is not None:
+            lines = b"".join(lines[starts[row] : starts[row + 1]] for row in self._rows_of(cells))
+        return b"[" + lines.rstrip().replace(b"\n", b",") + b"]"
+
+    def _rows_of(self, cells: list[str]) -> list[int]:
+        rows = []
+        for cell in filter(self.has, cells):
+            number = self._cell_numbers[cell]
+            first, end = self._cell_starts[number : number + 2]
+            rows += self._rows_by_cell[first:end].tolist()
+        return rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +101,7 @@ def load(path: Path) -> Results:
         tables, files = (groups.get(f"{job} {kind}", {}) for kind in ("tables", "files"))
         results[job] = Result(
             msgspec.convert(about["issue"], Issue),
-            {name: Rows(pl.read_ipc(each.tobytes())).prepared() for name, each in tables.items()},
+            {name: Rows(pl.read_ipc(each.tobytes())) for name, each in tables.items()},
             {name: each.tobytes() for name, each in files.items()},
             about["figures"],
         )

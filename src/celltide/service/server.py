@@ -2,9 +2,7 @@
 
 import os
 import socket
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -17,8 +15,10 @@ from celltide.io.results import check_results
 from celltide.io.sql.address import is_database
 from celltide.io.writing import Place, check_place
 from celltide.service.jobs import FILES, TABLES, Jobs
-from celltide.service.keeper import Keeper, Setup, log
+from celltide.service.keeper import log
 from celltide.service.options import Serving
+from celltide.service.setup import Setup
+from celltide.service.worker import Worker
 
 try:
     import uvicorn
@@ -66,39 +66,34 @@ def serve(
     places = [data] if isinstance(data, str | os.PathLike) else list(data)
     jobs = Jobs(horizon, level, rules | {"cells": cells, "start": start})
     setup = Setup(places, Path(model), ReadOptions.of(**options), jobs, serving, out, table)
-    with service(setup) as (server, listener):
-        server.run([listener])
-
-
-@contextmanager
-def service(setup: Setup) -> Iterator[tuple[uvicorn.Server, socket.socket]]:
-    """Yield a server that is ready to run on its socket, while a thread keeps its results fresh."""
-    token = token_for(setup.serving)
+    token = token_for(serving)
     _check_places(setup)
-    keeper, stop = Keeper(setup), threading.Event()
-    with _listener(setup.serving) as listener:
-        keeper.restore()
-        if not keeper.results:
-            _first_results(keeper)
-        config = uvicorn.Config(
-            app_for(keeper, token),
-            http="h11",  # the parser that limits the size of headers
-            h11_max_incomplete_event_size=MOST_HEADER_BYTES,
-            limit_concurrency=MOST_CONNECTIONS,
-            timeout_graceful_shutdown=5,
-            ws="none",
-            access_log=False,
-            log_config=None,
-            log_level="warning",
-        )
-        # Every write is atomic, so the process may end in the middle of a refresh.
-        threading.Thread(target=keeper.run, args=[stop], name="keeper", daemon=True).start()
-        host, port = listener.getsockname()[:2]
-        log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    with _listener(serving) as listener:
+        worker = Worker(setup)
         try:
-            yield uvicorn.Server(config), listener
+            worker.wait_for_news()
+            if "forecast" not in worker.results:  # most likely for a mistake in the options
+                raise CelltideError(next(iter(worker.problems.values())))
+            _answer_requests(app_for(worker, token), listener)
         finally:
-            stop.set()
+            worker.stop()
+
+
+def _answer_requests(app: Any, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        app,
+        http="h11",  # the parser that limits the size of headers
+        h11_max_incomplete_event_size=MOST_HEADER_BYTES,
+        limit_concurrency=MOST_CONNECTIONS,
+        timeout_graceful_shutdown=5,
+        ws="none",
+        access_log=False,
+        log_config=None,
+        log_level="warning",
+    )
+    host, port = listener.getsockname()[:2]
+    log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    uvicorn.Server(config).run([listener])
 
 
 def _taken(options: dict[str, Any], group: Any) -> dict[str, Any]:
@@ -131,10 +126,3 @@ def _listener(serving: Serving) -> socket.socket:
     # Connections inherit this. Without it, a body waits 40 ms for the headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def _first_results(keeper: Keeper) -> None:
-    """With nothing to fall back on, a failure is most likely a mistake in the options."""
-    keeper.step()
-    if "forecast" not in keeper.results:
-        raise CelltideError(next(iter(keeper.problems.values())))
