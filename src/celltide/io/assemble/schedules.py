@@ -43,11 +43,12 @@ def on_schedule(
         return replace(export, times=_truncated(export.times, expected.zone, every)), daily
     if expected.period or len(stamps) < 3:
         return export, expected
-    if expected.freq in (None, DAY) and _is_once_a_day(export, clock, counts):
+    rows = int(counts.sum())
+    if expected.freq in (None, DAY) and _is_once_a_day(export, clock, stamps, rows):
         findings.remarks.append("Each cell has one row a day at varying hours, read as daily data")
         return replace(export, times=_truncated(export.times, expected.zone, "1d")), daily
-    # Where most cells have a row at most times, they share their offset.
-    is_dense = counts.sum() > 0.75 * len(export.ids) * len(stamps)
+    # With two or more offsets, a cell has rows at half of all times at most.
+    is_dense = rows > 0.55 * len(export.ids) * len(stamps)
     period = None if is_dense else _polling_period(export, clock)
     if period is None:
         return export, expected
@@ -67,10 +68,8 @@ def _long_period(stamps: Stamps, stated: int | None) -> str | None:
     """The word week or month, if that is how often values come."""
     if stated:
         return {7: "week", 28: "month", 29: "month", 30: "month", 31: "month"}.get(stated // DAY)
-    steps = np.diff(
-        np.unique((stamps + HOUR) // DAY).astype(np.int64)
-    )  # a clock change may cross midnight
-    if len(steps) == 0 or len(steps) + 1 < len(stamps):
+    steps = (np.diff(stamps) + DAY // 2) // DAY  # in whole days, whatever the clocks did
+    if not len(steps) or steps.min() < 1:
         return None
     if steps.min() >= 28 and np.median(steps) <= 31:
         return "month"
@@ -99,18 +98,18 @@ def _sample(export: Export, clock: Stamps) -> pl.DataFrame:
     return rows.select("cell", stamp=clock[rows["time"].to_numpy()]).unique().sort("cell", "stamp")
 
 
-def _is_once_a_day(export: Export, clock: Stamps, counts: Stamps) -> bool:
-    stamps = np.unique(clock[counts > 0])
-    days = len(np.unique(stamps // DAY))
+def _is_once_a_day(export: Export, clock: Stamps, stamps: Stamps, rows: int) -> bool:
+    """`stamps` are the sorted, distinct times of `clock` at which the `rows` have values."""
+    days = np.count_nonzero(np.diff(stamps // DAY)) + 1
+    if days < 3 or rows > 3 * days * len(export.ids):  # some rows may have been sent twice
+        return False
     quarter = 15 * MINUTE
     times_of_day = np.unique((stamps + quarter // 2) % DAY // quarter)
-    # Rows may have been sent twice, and steps that are all equal are a period of their own.
-    is_few = counts.sum() <= 3 * days * len(export.ids)
-    if days < 3 or len(times_of_day) < 2 or not is_few or not np.ptp(np.diff(stamps)):
+    if len(times_of_day) < 2 or not np.ptp(np.diff(stamps)):  # equal steps are a period
         return False
-    rows = _sample(export, clock)
-    cell_days = rows.select("cell", pl.col("stamp") // DAY).n_unique()
-    return len(rows) <= 1.05 * cell_days and cell_days >= 3 * rows["cell"].n_unique() / 2
+    sample = _sample(export, clock)
+    cell_days = sample.select("cell", pl.col("stamp") // DAY).n_unique()
+    return len(sample) <= 1.05 * cell_days and cell_days >= 1.5 * sample["cell"].n_unique()
 
 
 def _polling_period(export: Export, clock: Stamps) -> int | None:

@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 from enum import Enum, auto
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -33,8 +34,11 @@ class Shape(Enum):
     EMPTY = auto()
 
 
+@lru_cache(maxsize=1 << 12)  # the first rows are looked at several times
 def shape_of(entry: str) -> Shape:
     """Which sort of time `entry` is written like, or else TEXT."""
+    if re.fullmatch(r"\D*|\d{1,4}(\.\d+)?", entry):  # as most names and values are
+        return Shape.TEXT
     entry = " ".join(entry.lower().split()).strip("'")
     if ":" in entry and (span := re.match(spellings.RANGE, entry)):
         entry = span["start"]
