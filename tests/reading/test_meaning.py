@@ -171,3 +171,9 @@ def test_counters_in_files_of_their_own(tmp_path):
     assert panel.names == ["Volume, DL", "Users"]
     assert panel.only("Volume, DL").to_frame().rows() == ROWS[:72]
     assert "'Bytes'" in refusal(tmp_path, value_col=["Users", "Volume, DL", "Bytes"])
+
+
+def test_spare_capacity_is_no_availability(tmp_path):
+    path = saved(tmp_path, as_csv(ROWS, "Cell,Time,Available,y", number=lambda y: f"{y % 80},{y}"))
+    assert not read(path).unavailable.any()
+    assert read(path, available_col="Available").unavailable.any()

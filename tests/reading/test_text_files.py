@@ -39,6 +39,7 @@ LAYOUTS = {
     "quoted decimal commas": as_csv(ROWS, number=lambda y: f'"{european(y)}"'),
     "thousands": as_csv(ROWS, number=lambda y: f'"{y:,.2f}"'),
     "spaced thousands": as_csv(ROWS, number=lambda y: f"{y:,.2f}".replace(",", "\u00a0")),
+    "full-width digits": CLEAN.replace("1003.25", "１００３．２５"),
     "percent": as_csv(ROWS, number=lambda y: f"{y} %"),
     "usual names": as_csv(ROWS, "CELL NAME,Start Time,Traffic (MB)"),
     "unusual names": as_csv(ROWS, "Antenne,Quand,Octets"),

@@ -198,3 +198,12 @@ def test_hours_from_1_to_24_are_the_same_day_as_hours_from_0_to_23(tmp_path, spe
     table = read(tmp_path / "hours.csv").to_frame()
     assert table["ds"].dt.hour().to_list() == table["y"].to_list()
     assert table["ds"].dt.day().to_list() == [13] * 24 + [14] * 24
+
+
+def test_netact_puts_the_month_before_a_dot(tmp_path):
+    def path(rows):
+        header = "LNCEL name,PERIOD_START_TIME,y"
+        return saved(tmp_path, as_csv(rows, header, lambda t: f"{t:%m.%d.%Y %T}", separator=";"))
+
+    assert rows_of(path(ROWS)) == ROWS
+    assert "`time_format" in refusal(path(ROWS[:24]))

@@ -14,6 +14,7 @@ from celltide.core.threads import parallel_map
 from celltide.forecasting.breaks import after_changes, since_going_live
 from celltide.forecasting.inputs import history_for, neighbours_for
 from celltide.forecasting.lifts import Lifts
+from celltide.io.clocks import check_clock_ahead
 from celltide.models.architecture import Query
 from celltide.models.catalog import is_default
 from celltide.models.curves import Peers
@@ -49,6 +50,7 @@ class Predictor:
 
     @classmethod
     def of(cls, model: "Model", panel: Panel, ends: Ints, horizon: int) -> "Predictor":
+        check_clock_ahead(panel, int(ends.max()) + horizon - panel.periods, model.settings.country)
         model = model.ready_for(panel, int(ends.min()))
         member, kept = model.state_of(panel)
         history = history_for(model, panel)

@@ -128,7 +128,8 @@ def _panel(
     for (key, measure), kind in zip(measures.items(), kinds, strict=True):
         if key == AVAILABILITY:
             values = fill(export, key, timeline, "max", Findings())
-            counters.append(as_availability(measure.name, values, grid.period))
+            is_given = options.available_col is not None
+            counters.append(as_availability(measure.name, values, grid.period, is_given))
         else:
             values = fill(export, key, timeline, options.conflicts or "error", findings)
             counters.append(as_counter(measure, values, kind, job.ends))

@@ -18,21 +18,33 @@ from celltide.io.parse.names import words
 from celltide.io.parse.table import AVAILABILITY
 
 
-def as_availability(name: str, values: Floats, period: timedelta) -> Counter:
-    """Each period's share, from `values` that are fractions, percentages or lengths of time."""
+def as_availability(name: str, values: Floats, period: timedelta, is_given: bool) -> Counter:
+    """Each period's share, from `values` that are fractions, percentages or lengths of time.
+
+    Unless the column `is_given` by an option, it must show the cells in service much of the time.
+    Otherwise it is a counter that the nodes do not support, or it counts spare capacity.
+    """
     if re.search(r"\b(unavail\w*|down ?time)\b", words(name)):
         raise CelltideError(f"`available_col` must count the time in service, and not {name!r}")
-    highest = np.fmax.reduce(values, axis=None)
-    seconds = period.total_seconds()
-    if not highest > 0:  # a counter that the nodes do not support
-        return Counter(AVAILABILITY, np.full_like(values, np.nan), Kind.LEVEL)
-    if highest <= 1:
-        whole = 1.0
-    elif highest in (seconds, seconds / 60):
-        whole = highest
-    else:
-        whole = 100.0 if highest <= 101 else max(seconds, highest / 1.02)
-    return Counter(AVAILABILITY, values / whole, Kind.LEVEL)
+    shares = values / _whole_period(np.fmax.reduce(values, axis=None), period.total_seconds())
+    in_service = np.count_nonzero(shares >= _least_share(period))
+    if not is_given and 4 * in_service < np.count_nonzero(~np.isnan(shares)):
+        shares[:] = np.nan
+    return Counter(AVAILABILITY, shares, Kind.LEVEL)
+
+
+def _whole_period(highest: float, seconds: float) -> float:
+    """What a column whose `highest` value is this gives for a period wholly in service."""
+    if not highest > 1:
+        return 1.0
+    if highest in (seconds, seconds / 60):
+        return highest
+    return 100.0 if highest <= 101 else max(seconds, highest / 1.02)
+
+
+def _least_share(period: timedelta) -> float:
+    """A day's figure stands although the cell slept at night, but an hour's stands no nap."""
+    return 0.9 if period <= HOUR else 0.5
 
 
 def with_availability_counter(panel: Panel) -> Panel:
@@ -48,6 +60,5 @@ def with_unavailable(panel: Panel) -> Panel:
     *counters, last = panel.counters
     if last.name != AVAILABILITY:
         return panel
-    # A day's figure stands although the cell slept at night, but an hour's does not stand a nap.
-    least_share = 0.9 if panel.grid.period <= HOUR else 0.5
-    return replace(panel, counters=tuple(counters), unavailable=last.values < least_share)
+    unavailable = last.values < _least_share(panel.grid.period)
+    return replace(panel, counters=tuple(counters), unavailable=unavailable)

@@ -13,7 +13,6 @@ from celltide.core.arrays import Ints
 from celltide.core.spans import format_span
 from celltide.io.assemble.cadence import (
     DAY,
-    HOUR,
     MICROSECOND,
     MINUTE,
     SECOND,

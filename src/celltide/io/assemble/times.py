@@ -11,6 +11,7 @@ from celltide.io.assemble.parts import place_of_time, rows_per_time
 from celltide.io.coding import merge
 from celltide.io.options import ReadOptions
 from celltide.io.parse.batches import Batch
+from celltide.io.parse.names import plain
 from celltide.io.parse.times import parse_times, range_starts
 from celltide.io.parse.zones import zone_of
 
@@ -29,8 +30,11 @@ def number_times(batches: list[Batch], options: ReadOptions, where: str) -> Time
     has_rows = rows_per_time(batches, numbers, len(written)) > 0
     # A time without values has no say in how the others are written.
     text = written.set(pl.Series(~has_rows), None)
+    # NetAct, which calls its times so, writes dates with dots and the month first.
+    names = {plain(column.name) for batch in batches for column in batch.origin.roles.time.date}
+    trust_dots = "periodstarttime" not in names
     try:
-        times = parse_times(text, options.time_format, options.timezone)
+        times = parse_times(text, options.time_format, options.timezone, trust_dots=trust_dots)
     except CelltideError as error:
         raise CelltideError(f"{where}: {error}") from None
     impossible = np.flatnonzero(times.is_null().to_numpy() & has_rows)

@@ -24,7 +24,7 @@ def is_cut_short(rows: pl.DataFrame, row: int, last_field: int, roles: Roles) ->
         return False
     if last_read in (*roles.ids, *roles.sites):
         names = rows[last_read.key].str.strip_chars()
-        return bool((names.str.starts_with(entry) & (names != entry)).any())
+        return entry != earlier[-1] and (names.str.starts_with(entry) & (names != entry)).any()
     if last_read in roles.time.columns:
         return entry not in earlier and len(entry) < len(earlier[-1])
     if last_read in roles.quality:

@@ -47,7 +47,9 @@ def _read_as(order: str) -> pl.Expr:
     return pl.concat_str(year, month, day, separator="-").str.to_date("%Y-%m-%d", strict=False)
 
 
-def order_of(fields: pl.DataFrame, time_format: str | None, consecutive: bool) -> str:
+def order_of(
+    fields: pl.DataFrame, time_format: str | None, consecutive: bool, trust_dots: bool
+) -> str:
     """The order that makes a date of most entries, or else the one that keeps them together.
 
     `fields` has the groups of `spellings.WRITTEN`, and the `text` that they came from.
@@ -66,7 +68,7 @@ def order_of(fields: pl.DataFrame, time_format: str | None, consecutive: bool) -
     if consecutive and not (dates_only and _may_be_monthly(readings, orders)):
         # Traffic comes day after day, and read in the wrong order it would leap by months.
         orders = [order for order in orders if _usual_step(readings[order]) < _MONTH_DAYS] or orders
-    if not {"dmy", "mdy"} <= set(orders) or (fields["mark"] == ".").all():
+    if not {"dmy", "mdy"} <= set(orders) or (trust_dots and (fields["mark"] == ".").all()):
         return orders[0]
     differing = fields.filter(readings["dmy"].ne_missing(readings["mdy"]))
     if differing.is_empty():

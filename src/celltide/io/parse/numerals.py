@@ -101,7 +101,7 @@ def parse_numbers(text: pl.Series, mark: str) -> pl.Series:
     if numbers.null_count() == text.null_count():
         return numbers
     rows = (numbers.is_null() & text.is_not_null()).arg_true()
-    rest = text.gather(rows).str.strip_chars()
+    rest = text.gather(rows).str.normalize("NFKC").str.strip_chars()
     valid = rest.str.contains(_SPELLING[mark])
     wrong = (~valid & ~rest.str.to_lowercase().is_in(list(MISSING))).arg_true()
     if len(wrong):

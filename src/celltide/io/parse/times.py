@@ -77,12 +77,14 @@ def parse_times(
     time_format: str | None = None,
     timezone: str | None = None,
     consecutive: bool = True,
+    trust_dots: bool = True,
 ) -> pl.Series:
     """`text` as Datetime, null where it is no time. Times with offsets and epochs come zoned.
 
     A range gives its start, and a month or a week its first day. `time_format` is as for
     `strptime`. Where it does not fit, it still orders day and month. `consecutive` says that days
-    follow each other, as traffic's do, which may settle that order.
+    follow each other, as traffic's do, which may settle that order. With `trust_dots`, dates with
+    dots have the day first where nothing else settles it.
     """
     name, text = text.name, text.cast(pl.String)
     if time_format:
@@ -92,7 +94,7 @@ def parse_times(
     text = _first_days(range_starts(text))
     spread_out = text.str.replace(spellings.COMPACT, "${1}-${2}-${3} ${4}").str.strip_chars()
     fields = spread_out.str.extract_groups(spellings.WRITTEN).struct.unnest()
-    dates = dates_in(order_of(fields.with_columns(text=text), time_format, consecutive))
+    dates = dates_in(order_of(fields.with_columns(text=text), time_format, consecutive, trust_dots))
     clock, offset = fields.select(clock=_at_time_of_day(dates), offset=_offset())
     if clock.null_count():
         clock, offset = _with_counted_times(text, clock, offset)
