@@ -53,6 +53,19 @@ def test_any_partitioning_gives_the_forecast_of_the_whole(tmp_path, layout, ids)
     )
 
 
+@pytest.mark.parametrize("ids", [CELL, NUMBER, CELL.cast(pl.Categorical)])
+def test_data_in_order_of_time_is_dealt_into_scratch_files(tmp_path, ids):
+    whole = TRAFFIC.with_columns(ids).sort(TIME)
+    whole.write_parquet(export := tmp_path / "in.parquet", row_group_size=50)
+    with parts.CellParts.of(export, {}).quick_to_read() as quick:
+        assert [len(pl.read_parquet(file)["unique_id"].unique()) for file in quick.files] == [
+            2
+        ] * 4 + [1]
+    assert not quick.files[0].exists()
+    forecaster = Forecaster(method="seasonal-naive").fit(whole)
+    assert forecaster.predict(export).rows() == forecaster.predict().rows()
+
+
 def test_the_command_trains_on_a_sample_and_sums_up_all_parts(tmp_path):
     saved(tmp_path / "in", "cells")
     words = f"forecast {tmp_path}/in --rounds 0 --json --out {tmp_path}/out.parquet"

@@ -1,14 +1,18 @@
 """Parquet traffic that is too large for memory, read a part of the cells at a time.
 
-The files may be partitioned in any way. Reading is quickest where each holds its own cells, or is
-sorted by cell, since Parquet's statistics then let most of the data be skipped for each part.
+The files may be partitioned in any way. Where each holds its own cells, or is sorted by cell,
+Parquet's statistics let a part skip the rest. Otherwise the rows are first dealt into
+scratch files.
 """
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
@@ -23,6 +27,8 @@ from celltide.io.sql.address import is_database
 LARGE_ROWS = 120_000_000  # more than these are read in parts
 PART_ROWS = 12_000_000
 SAMPLE_RUNS = 16  # a sample is of this many runs of neighbouring cells, which are cheap to read
+_KEY, _PART = "celltide_key", "celltide_part"  # columns that help to deal rows out
+MOST_PASSES = 4  # over the data. If reading by parts would take more, it is dealt out first
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +36,8 @@ class CellParts:
     """`files` with one schema, of which only `columns` are read.
 
     `index` has a row for each entry of `id_column`: its `id`, and the `first` and the `last` file
-    that it is in. Each part is `size` of those rows.
+    that it is in. Each part is `size` of those rows. A row group of Parquet, which is read whole,
+    holds `cells_in_a_group` on average.
     """
 
     files: list[Path]
@@ -39,6 +46,7 @@ class CellParts:
     time_column: str
     index: pl.DataFrame
     size: int
+    cells_in_a_group: float
 
     @classmethod
     def of(cls, data: Any, options: Mapping[str, Any], whole: int = 0) -> "CellParts | None":
@@ -56,13 +64,36 @@ class CellParts:
             return None
         names = _scan(files).collect_schema().names()
         id_column, time_column = names[roles.ids[0].index], names[roles.time.date[0].index]
-        index = _index(files, id_column)
+        index, cells_in_a_group = _index(files, id_column)
         size = max(PART_ROWS * len(index) // rows, 1)
         columns = [names[column.index] for column in roles.used]
-        return cls(files, columns, id_column, time_column, index, size)
+        return cls(files, columns, id_column, time_column, index, size, cells_in_a_group)
 
     def __len__(self) -> int:
         return ceil(len(self.index) / self.size)
+
+    @contextmanager
+    def quick_to_read(self) -> Iterator["CellParts"]:
+        """These parts or, if each would read most of the data, a copy with a file for each."""
+        if self.cells_in_a_group <= MOST_PASSES * self.size:
+            yield self
+            return
+        numbers = pl.int_range(len(self.index), eager=True) // self.size
+        homes = self.index.select(pl.col("id").alias(_KEY), numbers.alias(_PART)).lazy()
+        key = pl.col(self.id_column).cast(self.index["id"].dtype).alias(_KEY)
+        rows = _scan(self.files).select(*self.columns, key)
+        rows = rows.join(homes, on=_KEY, maintain_order="left").drop(_KEY)  # for `conflicts`
+        with TemporaryDirectory(prefix="celltide-") as scratch:
+            place = pl.PartitionBy(
+                scratch, key=_PART, include_key=False, approximate_bytes_per_file=None
+            )
+            try:
+                rows.sink_parquet(place, mkdir=True, compression="lz4", row_group_size=1 << 16)
+            except (pl.exceptions.PolarsError, OSError) as error:
+                raise CelltideError(f"cannot sort the data in {scratch}: {error}") from error
+            files = [next(Path(scratch, f"{_PART}={n}").iterdir()) for n in range(len(self))]
+            index = self.index.with_columns(first=numbers, last=numbers)
+            yield replace(self, files=files, index=index, cells_in_a_group=self.size)
 
     def part(self, number: int) -> pl.DataFrame:
         """All rows of the cells in one part."""
@@ -142,24 +173,31 @@ def _row_count(files: list[Path]) -> int:
     return int(rows) if all(schema == schemas[0] for schema in schemas) else 0
 
 
-def _index(files: list[Path], column: str) -> pl.DataFrame:
-    """Ordered so that cells which share files are neighbours."""
+def _index(files: list[Path], column: str) -> tuple[pl.DataFrame, float]:
+    """`index` and `cells_in_a_group`. Cells that share files are neighbours in the index."""
 
     def merged(tables: list[pl.DataFrame]) -> pl.DataFrame:
         return pl.concat(tables).group_by("id").agg(pl.min("first"), pl.max("last"))
 
     tables: list[pl.DataFrame] = []
+    group_sizes: list[int] = []
+    before = pl.Series()
     for number, file in enumerate(files):
         groups = list(_ids_by_row_group(file, column))
         if not groups:
             continue
-        ids = pl.concat(groups).unique().to_frame("id")
-        if ids["id"].has_nulls():
+        group_sizes += map(len, groups)
+        listed = pl.concat(groups)
+        if listed.has_nulls():
             raise CelltideError(f"{file}: some rows have no {column}")
-        tables.append(ids.with_columns(first=number, last=number))
-        if sum(map(len, tables[1:])) > len(tables[0]):  # so that repeated ids do not pile up
+        if listed.equals(before):  # as in most files of one period each
+            tables[-1] = tables[-1].with_columns(last=number)
+            continue
+        before = listed
+        if tables and sum(map(len, tables[1:])) > len(tables[0]):  # or repeated ids would pile up
             tables = [merged(tables)]
-    return merged(tables).sort("first", "id")
+        tables.append(listed.unique().to_frame("id").with_columns(first=number, last=number))
+    return merged(tables).sort("first", "id"), fmean(group_sizes)
 
 
 def _ids_by_row_group(file: Path, column: str) -> Iterator[pl.Series]:

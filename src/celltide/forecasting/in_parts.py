@@ -26,7 +26,13 @@ def panels_of(
     parts: CellParts, read: Callable[[pl.DataFrame], Panel], progress: Progress
 ) -> Iterator[Panel]:
     """Each part as a panel that ends where all the data does. The next is read meanwhile."""
+    with parts.quick_to_read() as quick:
+        yield from _panels(quick, read, progress)
 
+
+def _panels(
+    parts: CellParts, read: Callable[[pl.DataFrame], Panel], progress: Progress
+) -> Iterator[Panel]:
     def read_part(number: int) -> Panel:
         try:
             return read(parts.part(number))
