@@ -2,6 +2,7 @@
 
 import signal
 from datetime import datetime
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -40,7 +41,9 @@ def test_daily_updates_end_with_the_local_runner_s_weights_whatever_fails(federa
 
         schedule = federation.admin("update", "--every", "1s")
         printed = schedule.log.with_suffix(".out")
-        until(lambda: printed.read_text().count("nothing changed") >= 2, lambda: schedule.text)
+        until(
+            lambda: printed.read_text().count('"outcome": "unchanged"') >= 2, lambda: schedule.text
+        )
         schedule.popen.send_signal(signal.SIGTERM)
         schedule.end(0)
         assert np.array_equal(federation.state.changes, days[-1][1].changes)
@@ -71,11 +74,6 @@ def test_a_schedule_that_makes_no_sense_is_refused(every, at):
 
 
 def test_a_schedule_outlasts_an_update_that_fails(capsys):
-    outcomes = iter([celltide.CelltideError("no quorum"), KeyboardInterrupt()])
-
-    def update():
-        raise next(outcomes)
-
-    with pytest.raises(KeyboardInterrupt):
-        Schedule("0.01s").repeat(update)
+    update = Mock(side_effect=[celltide.CelltideError("no quorum"), "adopted"])
+    assert next(Schedule("0.01s").repeat(update)) == "adopted"
     assert "The update has failed: no quorum" in capsys.readouterr().err

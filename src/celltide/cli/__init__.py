@@ -1,6 +1,5 @@
 """The command line. Commands import their work when they run, so that `--help` is quick."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -8,7 +7,7 @@ import typer
 from celltide.cli import federation
 from celltide.cli.advise import advise
 from celltide.cli.alerts import alerts
-from celltide.cli.common import Outcome, command, forgiving_console
+from celltide.cli.common import Body, command, forgiving_console
 from celltide.cli.demo import demo
 from celltide.cli.forecasting import backtest, forecast
 from celltide.cli.help import SectionedCommand
@@ -30,7 +29,7 @@ def group(text: str) -> typer.Typer:
     )
 
 
-def add(parent: typer.Typer, body: Callable[..., Outcome], name: str | None = None) -> None:
+def add(parent: typer.Typer, body: Body, name: str | None = None) -> None:
     """Make the function `body` a command of `parent`, by default under its own name."""
     parent.command(name, cls=SectionedCommand)(command(body))
 

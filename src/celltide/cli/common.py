@@ -52,6 +52,9 @@ class Outcome:
     lines: list[str]
 
 
+Body = Callable[..., Outcome | Iterator[Outcome]]
+
+
 def with_flags(text: str) -> str:
     """Spell options as flags: the library's `value_col` is --value-col, and `freq=1h` --freq 1h."""
 
@@ -63,8 +66,11 @@ def with_flags(text: str) -> str:
     return re.sub(r"`([a-z][a-z_]*)(?:=([^`]+))?`", as_flag, text)
 
 
-def command(body: Callable[..., Outcome]) -> Callable[..., None]:
-    """Make `body` a command. A parameter typed as a dataclass becomes one option for each field."""
+def command(body: Body) -> Callable[..., None]:
+    """Make `body` a command. A parameter typed as a dataclass becomes one option for each field.
+
+    A body that works again and again returns an iterator, and each outcome is shown as it comes.
+    """
     given = inspect.signature(body).parameters.values()
     groups = {each.name: each.annotation for each in given if _is_group(each)}
     options = {name: _options_of(group) for name, group in groups.items()}
@@ -78,14 +84,15 @@ def command(body: Callable[..., Outcome]) -> Callable[..., None]:
             for name, group in groups.items():
                 chosen = {option.name: values.pop(option.name) for option in options[name]}
                 values[name] = _build(group, chosen)
-            outcome = body(**values)
+            result = body(**values)
         except (CelltideError, OSError) as error:
             print(f"celltide: {with_flags(str(error))}", file=sys.stderr)
             raise typer.Exit(MISTAKE) from None
-        if as_json:
-            print(json.dumps(outcome.facts, default=str), file=console)
-        else:
-            print(with_flags("\n".join(outcome.lines)), file=console)
+        for outcome in [result] if isinstance(result, Outcome) else result:
+            if as_json:
+                print(json.dumps(outcome.facts, default=str), file=console, flush=True)
+            else:
+                print(with_flags("\n".join(outcome.lines)), file=console, flush=True)
 
     json_option = typer.Option("--json", help="Print one JSON object.")
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in given if not _is_group(each)]

@@ -1,5 +1,6 @@
 """`celltide federation`: a real federation, on NVIDIA FLARE."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -166,7 +167,7 @@ def update(
     at: Annotated[
         str | None, typer.Option(help="With --every: a local time to count from.  [default: 00:00]")
     ] = None,
-) -> Outcome:
+) -> Outcome | Iterator[Outcome]:
     """Bring the federation's model and curves up to date, with the admin's kit."""
     if at and not every:
         raise CelltideError("`at` needs `every`, such as `every=1d`")
@@ -188,7 +189,7 @@ def update(
     schedule = Schedule(every, at)
     load_kit(kit, Role.ADMIN)  # a mistake shows now, and not at the first update
     _stay_in_foreground()
-    schedule.repeat(lambda: print(with_flags("\n".join(update_once().lines)), flush=True))
+    return schedule.repeat(update_once)
 
 
 def local(

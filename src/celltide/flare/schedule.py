@@ -1,10 +1,10 @@
 """Doing something again and again at fixed times of the local clock."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
 from datetime import time as time_of_day
-from typing import NoReturn
+from typing import TypeVar
 
 from celltide.core.errors import CelltideError
 from celltide.core.spans import parse_span
@@ -12,6 +12,8 @@ from celltide.flare.log import say
 
 MONDAY = date(2024, 1, 1)  # times are counted from here, so a restart keeps the schedule
 LONGEST_SLEEP = 30.0  # seconds; the clock may be set, or the machine suspended, meanwhile
+
+Result = TypeVar("Result")
 
 
 class Schedule:
@@ -31,14 +33,14 @@ class Schedule:
         passed = (moment - self.origin) // self.every
         return self.origin + (passed + 1) * self.every
 
-    def repeat(self, work: Callable[[], None]) -> NoReturn:
-        """Call `work` at each time. One that fails is reported, and the schedule goes on."""
+    def repeat(self, work: Callable[[], Result]) -> Iterator[Result]:
+        """Yield what `work` gives at each time. A failure is reported, and the schedule goes on."""
         while True:
             due = self.next_after(datetime.now())
             say(f"The next update is at {due:%F %T}")
             while (left := (due - datetime.now()).total_seconds()) > 0:
                 time.sleep(min(left, LONGEST_SLEEP))
             try:
-                work()
+                yield work()
             except (CelltideError, OSError) as error:
                 say(f"The update has failed: {error}")
