@@ -170,8 +170,8 @@ def pack(views: Sequence[View]) -> dict[str, Any]:
     shown_names = names.str.slice(0, LONGEST_NAME)
     numbers = [rows_of(names, view.ids) for view in views]
     sizes = _bytes_for_names(shown_names)
-    budget_of_a_view = (BUDGET - sizes.sum()) / len(views)
-    chosen = [finest_layout(view, budget_of_a_view) for view in views]
+    budget_of_a_row = (BUDGET - sizes.sum()) / sum(len(view.ids) for view in views)
+    chosen = [finest_layout(view, budget_of_a_row * len(view.ids)) for view in views]
     places = np.full((len(names), 2), np.nan)
     for view, layout, cells in zip(views, chosen, numbers, strict=True):
         sizes[cells] += layout.bytes_for_rows(view)

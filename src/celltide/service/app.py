@@ -18,8 +18,13 @@ LONGEST_ERROR = 1000
 
 
 def app_for(current: Current, token: str | None) -> FastAPI:
-    # FastAPI's pages on the API load their scripts from the internet. /openapi.json stays.
-    app = FastAPI(title="celltide", version=version("celltide"), docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="celltide",
+        version=version("celltide"),
+        docs_url=None,  # these two pages load their scripts from the internet
+        redoc_url=None,
+        strict_content_type=False,  # Triton's client sends JSON without saying so
+    )
     app.include_router(api.routes(current))
     app.include_router(inference.routes(current))
     registry = registry_for(current)
