@@ -1,5 +1,6 @@
 """`--help`, with a command's everyday options first and the rest in sections."""
 
+import re
 from typing import Any
 
 from typer.core import TyperCommand
@@ -17,6 +18,7 @@ SECTION_OF_GROUP = {
     "CalendarSettings": CALENDAR,
     "RunSettings": TRAINING,
     "PrivacySettings": "Privacy",
+    "Serving": "Running the service",
     "Floor": "The least privacy that this site accepts",
     "ModelSettings": "Research: the model",
     "CompressionSettings": "Research: compression",
@@ -29,10 +31,16 @@ SECTION_OF_OPTION = {
     "value_col": EVERYDAY,
     "timezone": EVERYDAY,
     "events": EVERYDAY,
+    "port": EVERYDAY,
     "holidays": CALENDAR,
     "locations": "Research: clustering",
 }
 _FIRST_SECTIONS = ("Arguments", EVERYDAY, CALENDAR, READING, TRAINING, "Privacy")
+
+
+def _without_list_type(usage: str) -> str:
+    """Typer shows what may be repeated as <list[str]>, which invites typing brackets."""
+    return re.sub(r"<list\[(\w+)]>", r"<\1>", usage).removesuffix(" <Any>")
 
 
 class SectionedCommand(TyperCommand):
@@ -46,7 +54,8 @@ class SectionedCommand(TyperCommand):
             else:
                 title = getattr(parameter, "rich_help_panel", None) or EVERYDAY
             if line := parameter.get_help_record(ctx):
-                sections.setdefault(title, []).append(line)
+                usage, text = line
+                sections.setdefault(title, []).append((_without_list_type(usage), text))
         for title, lines in sections.items():
             if lines:
                 with formatter.section(title):

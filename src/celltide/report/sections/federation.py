@@ -134,6 +134,10 @@ def _figures(model: Model, rounds: list[Entry]) -> Definitions:
     if summary.get("validation_loss") is not None:
         loss = summary["validation_loss"]
         entries["Held-out loss at the end"] = f"{loss:.1%} of the starting weights'"
+    if summary["rounds"]:
+        entries["Single updates"] = "hidden by masks" if summary["secure"] else "not masked"
+    if summary["epsilon"] is not None:
+        entries["Differential privacy"] = f"ε = {summary['epsilon']:.3g}"
     uploads = [size for entry in rounds for size in entry.uploads.values()]
     if uploads:
         plain = size_in_bytes(4 * summary["trained_parameters"])
