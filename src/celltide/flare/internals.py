@@ -35,6 +35,7 @@ from nvflare.fuel.f3.drivers import aio_http_driver, net_utils
 from nvflare.fuel.f3.endpoint import EndpointState
 from nvflare.fuel.f3.message import Message
 from nvflare.fuel.f3.sfm import conn_manager
+from nvflare.fuel.hci.client import api as admin_api
 from nvflare.fuel.hci.client.api import AdminAPI
 from nvflare.fuel.hci.client.api_status import APIStatus
 from nvflare.fuel.hci.conn import Connection
@@ -42,6 +43,7 @@ from nvflare.fuel.hci.reg import CommandModule, CommandModuleSpec, CommandSpec
 from nvflare.fuel.hci.server.constants import ConnProps
 from nvflare.fuel.utils.fobs import lobs
 from nvflare.private.defs import CellChannel
+from nvflare.private.fed.authenticator import Authenticator
 
 from celltide.flare.kits import MAX_SITES, Kit, Role, common_name
 from celltide.flare.log import printable, say
@@ -380,6 +382,8 @@ class AdminSession(AdminAPI):
         self, kit: Kit, revocations: Revocations, modules: list[object] | None = None
     ) -> None:
         _harden(kit, revocations)
+        # Its first try comes before the connection is up, and it would then sleep for a second.
+        admin_api.Authenticator = lambda **given: Authenticator(**given | {"retry_interval": 0.05})
         logger = logging.getLogger("nvflare")
         if not logger.handlers:
             logger.addHandler(logging.NullHandler())
