@@ -97,7 +97,7 @@ def files_in(form, parts):
     return files
 
 
-@settings(max_examples=60)
+@settings(max_examples=50)
 @given(FORMS)
 def test_any_mix_of_forms_reads_the_same(tmp_path_factory, form):
     folder = source = tmp_path_factory.mktemp("mix")

@@ -168,3 +168,12 @@ def test_one_fixed_offset_before_the_clocks_change(tmp_path):
     assert last_forecast(export(26), "NG").isoformat() == "2026-03-29T23:00:00+01:00"
     assert last_forecast(export(11)).isoformat() == "2026-03-14T23:00:00+01:00"
     assert last_forecast(export(26, 8)).astimezone(UTC) == datetime(2026, 3, 29, 15, tzinfo=UTC)
+
+
+def test_weeks_and_months_that_are_dated_by_their_end():
+    months = frame_of([("a", datetime(2026, month, 1), 1.0) for month in (2, 3, 4)])
+    weeks = frame_of(traffic(["a"], 5, datetime(2026, 1, 8), 7 * DAY))
+    for frame in (months, weeks):
+        assert read_long_periods(frame.rename({"ds": "End Date"})).grid.start == datetime(
+            2026, 1, 1
+        )

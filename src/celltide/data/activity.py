@@ -13,6 +13,7 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
+from celltide.core.arrays import Ints
 from celltide.core.errors import CelltideError
 from celltide.core.wording import quoted
 from celltide.io.assemble.cadence import HOUR, MICROSECOND, MINUTE
@@ -210,10 +211,10 @@ def _summed(
     keys = rows["key"].to_numpy()
     repeats = np.flatnonzero(keys[1:] == keys[:-1]) + 1
     square_slots = keys // _COUNTRIES
-    slot_starts = np.flatnonzero(np.diff(square_slots, prepend=-1))
+    slot_starts = _run_starts(square_slots)
     square, slot = np.divmod(square_slots[slot_starts], _SLOTS)
-    slot -= slot % slots_in_period
-    period_starts = np.flatnonzero(np.diff(square, prepend=-1) | np.diff(slot, prepend=-1))
+    slot = slot // slots_in_period * slots_in_period
+    period_starts = _run_starts(square * _SLOTS + slot)
     sums = {
         "square": pl.Series(square[period_starts]).cast(pl.String),
         "interval": pl.Series(slot[period_starts] * _SLOT).cast(pl.Datetime("us", _ZONE)),
@@ -234,3 +235,7 @@ def _summed(
             values / slots_in_period if options.aggregate == "mean" else values
         )
     return pl.DataFrame(sums)
+
+
+def _run_starts(numbers: Ints) -> Ints:
+    return np.flatnonzero(np.append(True, numbers[1:] != numbers[:-1]))

@@ -12,25 +12,12 @@ from celltide.core.errors import CelltideError
 from celltide.core.files import check_writable, naming_failures, replacing
 from celltide.core.panel import Panel
 from celltide.io.coding import encode
+from celltide.io.guarding import guarded
 from celltide.io.sql.address import is_database
 from celltide.io.sql.writing import check_tables, write_tables
 
 Place = str | Path
 STDOUT = "-"
-
-# A spreadsheet runs text that starts like this, unless an apostrophe comes first. Text that has
-# apostrophes there already gets one more, so that taking one off always gives the text back.
-_FORMULA = r"('*\s*[=+\-@]|'*[\t\r])"
-
-
-def guarded(text: pl.Series) -> pl.Series:
-    """`text` in a form that no spreadsheet takes for a formula."""
-    return text.str.replace(f"^{_FORMULA}", "'${1}")
-
-
-def unguarded(text: pl.Series) -> pl.Series:
-    """The inverse of `guarded`."""
-    return text.str.replace(f"^'{_FORMULA}", "${1}")
 
 
 def check_output(out: Place, inputs: Iterable[Place] = (), name: str | None = None) -> None:

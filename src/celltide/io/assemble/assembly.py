@@ -59,6 +59,7 @@ def assemble(batches: list[Batch], options: ReadOptions, files: int, remarks: li
         panel = trimmed(with_unavailable(join_jobs(panels, options, findings)))
     except CelltideError as error:
         raise CelltideError(f"{where}: {error}") from None
+    unread = [column.name for column in origins[0].roles.unread if may_be_counter(column)]
     notes = Notes(
         files=files,
         rows=rows,
@@ -69,9 +70,7 @@ def assemble(batches: list[Batch], options: ReadOptions, files: int, remarks: li
         empty_cells=panel.notes.empty_cells,
         remarks=tuple(dict.fromkeys(findings.remarks)),
         meaning=options.meaning(),
-        other_counters=tuple(
-            traffic_first([c.name for c in origins[0].roles.unread if may_be_counter(c)])
-        ),
+        other_counters=tuple(traffic_first(unread)),
         reported_by=findings.reported_by,
         zone_is_guessed=times.zone_is_guessed,
     )

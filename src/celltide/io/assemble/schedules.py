@@ -38,8 +38,8 @@ def on_schedule(
     daily = replace(expected, period=DAY)
     findings.reported_by = _long_period(stamps, expected.period)
     if findings.reported_by:
-        every = "1mo" if findings.reported_by == "month" else "1d"
-        return replace(export, times=_truncated(export.times, expected.zone, every)), daily
+        starts = _first_days(export.times, findings.reported_by, expected)
+        return replace(export, times=starts), daily
     if expected.period or len(stamps) < 3:
         return export, expected
     rows = int(counts.sum())
@@ -56,6 +56,14 @@ def on_schedule(
         "each poll was moved to the start of its period"
     )
     return _without_offsets(export, clock, period), replace(expected, period=period)
+
+
+def _first_days(times: pl.Series, length: str, expected: Expected) -> pl.Series:
+    """The day on which each week or month starts."""
+    if length == "month":
+        inside = times.dt.offset_by("-1d") if expected.ends else times
+        return _truncated(inside, expected.zone, "1mo")
+    return _truncated(times.dt.offset_by("-1w") if expected.ends else times, expected.zone, "1d")
 
 
 def _truncated(times: pl.Series, zone: str | None, every: str) -> pl.Series:

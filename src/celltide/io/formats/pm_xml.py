@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from typing import NamedTuple
 from xml.parsers import expat
 
@@ -260,31 +261,27 @@ class PerformanceFiles:
         values = np.frombuffer(rows.values)
         files = self._files
         element_name, object_name = rows.dialect.id_names
-        names = (
-            f"{element_name},{object_name}",
-            rows.dialect.time_name,
-            series.counter.name,
-            element_name,
-        )
-        id_column, time_column, value_column, site_column = columns = [
-            Column(*each) for each in enumerate(names)
-        ]
+        id_column = Column(0, f"{element_name},{object_name}")
+        time_column = Column(1, rows.dialect.time_name)
+        value_column = Column(2, series.counter.name)
+        site_column = Column(3, element_name)
 
-        def chunk(first: int) -> Chunk:
+        def load(first: int) -> pl.DataFrame:
             part = slice(first, first + _CHUNK_ROWS)
+            columns = {
+                id_column.key: ids.gather(cell[part]),
+                time_column.key: times.gather(time[part]),
+                value_column.key: values[part],
+                site_column.key: sites.gather(cell[part]),
+            }
+            return pl.DataFrame(columns)
 
-            def load() -> pl.DataFrame:
-                data = (
-                    ids.gather(cell[part]),
-                    times.gather(time[part]),
-                    values[part],
-                    sites.gather(cell[part]),
-                )
-                return pl.DataFrame(
-                    dict(zip([column.key for column in columns], data, strict=True))
-                )
+        def place(first: int, row: int) -> str:
+            return f"{files[file[first + row]]}, line {line[first + row]}"
 
-            return Chunk(load, lambda row: f"{files[file[first + row]]}, line {line[first + row]}")
+        def chunks(_: list[Column]) -> Iterator[Chunk]:
+            for first in range(0, len(values), _CHUNK_ROWS):
+                yield Chunk(partial(load, first), partial(place, first))
 
         unread = [name for name, uses in self._counters.items() if not uses]
         roles = Roles(
@@ -293,14 +290,14 @@ class PerformanceFiles:
             {series.counter.key: value_column},
             sites=[site_column] if self._options.site_col else [],
             ends=series.ends,
-            unread=[Column(len(columns) + number, name) for number, name in enumerate(unread)],
+            unread=[Column(index, name) for index, name in enumerate(unread, 4)],
         )
         return Table(
-            files[file[0]],
-            "",
-            columns,
-            chunks=lambda _: map(chunk, range(0, len(values), _CHUNK_ROWS)),
-            preview=lambda _: chunk(0).load(),
+            name=files[file[0]],
+            label="",
+            columns=[id_column, time_column, value_column, site_column],
+            chunks=chunks,
+            preview=lambda _: load(0),
             typed=True,
             roles=roles,
             period=timedelta(seconds=series.seconds),

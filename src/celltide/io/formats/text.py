@@ -26,27 +26,31 @@ def blocks(source: Source, encoding: str | None) -> Iterator[bytes]:
         if ends_lines_with_return is None:
             piece = piece.removeprefix(codecs.BOM_UTF8)
             ends_lines_with_return = b"\n" not in piece and b"\r" in piece
-        text += piece.replace(b"\r", b"\n") if ends_lines_with_return else piece
+        if ends_lines_with_return:
+            piece = piece.replace(b"\r", b"\n")
         if len(piece) < BLOCK // 8:  # the last piece, which keeps what follows its last newline
+            text += piece
             continue
-        end = _last_row_end(text)
-        block, text = text[:end], text[end:]
+        end = _last_row_end(piece, starts_in_quotes=text.count(b'"') % 2 == 1)
+        if end:
+            yield text + memoryview(piece)[:end]  # in one copy, of which a large file makes many
+            text = b""
+        text += piece[end:]
         limits.check(len(text), limits.LINE_BYTES, "bytes in a line", source.name, "is it a table?")
-        if block:
-            yield block
     if text:
         yield text
 
 
-def _last_row_end(text: bytes) -> int:
+def _last_row_end(text: bytes, starts_in_quotes: bool) -> int:
     """After the last newline that no quotes enclose, or simply the last if none is near."""
     last = end = text.rfind(b"\n") + 1
-    in_quotes = b'"' in text and text.count(b'"', 0, end) % 2 == 1
+    quotes = text.count(b'"', 0, end) if b'"' in text else 0
+    in_quotes = (quotes + starts_in_quotes) % 2 == 1
     while in_quotes and end and last - end < 1 << 16:
         line_start = text.rfind(b"\n", 0, end - 1) + 1
         in_quotes = text.count(b'"', line_start, end) % 2 == 0
         end = line_start
-    return last if in_quotes else end
+    return last if in_quotes or not end else end
 
 
 def _in_utf8(source: Source, encoding: str | None) -> Iterator[bytes]:

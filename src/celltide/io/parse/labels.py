@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from celltide.io.coding import Coded, encode, encode_together
+from celltide.io.guarding import unguarded
 from celltide.io.parse import spellings
 from celltide.io.parse.times import parse_times
-from celltide.io.writing import unguarded
 
 _DAYS_1900_TO_1904 = 1462
 _MIDNIGHT = r"(?i)[ T](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)$"

@@ -30,17 +30,13 @@ def find_time(
     if main.name == "ds" and not given:
         return TimeColumns([main])
     others = [column for column in free if column is not main]
-    if main.shape is Shape.CLOCK:
-        dates = [column for column in others if column.shape is Shape.DATE]
-        return (
-            TimeColumns([only(dates, "date", _DATE_AND_TIME)], main)
-            if dates
-            else TimeColumns([main])
-        )
-    dates_only = main.shape is Shape.DATE or (
-        main.shape is not Shape.TIME and is_named(usual.DATE, main.name)
-    )
-    return _with_time_of_day([main], others, table, find_ids) if dates_only else TimeColumns([main])
+    dates = [column for column in others if column.shape is Shape.DATE]
+    if main.shape is Shape.CLOCK and dates:
+        return TimeColumns([only(dates, "date", _DATE_AND_TIME)], hour=main)
+    is_named_date = main.shape is not Shape.TIME and is_named(usual.DATE, main.name)
+    if main.shape is Shape.DATE or is_named_date:
+        return _with_time_of_day([main], others, table, find_ids)
+    return TimeColumns([main])
 
 
 def may_hold_time(column: Column) -> bool:
@@ -99,25 +95,35 @@ def _main_column(columns: list[Column]) -> Column:
 def _with_time_of_day(
     date: list[Column], others: list[Column], table: Table, find_ids: FindIds
 ) -> TimeColumns:
+    """`date`, with the hour and the minute from among `others` if they are there."""
+    hours = _usual_hours(others)
+    if not hours:
+        candidates = [column for column in others if _counts_up_to(column, 24)]
+        hours = _telling_rows_apart(candidates, date, table, find_ids, at_least=12)
+    if not hours:
+        return TimeColumns(date)
+    hour = only(hours, "time of day", _DATE_AND_TIME)
+    candidates = [column for column in others if column is not hour and _counts_up_to(column, 59)]
+    # "Min" alone may be a minimum, so like any other name it has to prove itself.
+    minutes = [c for c in candidates if is_named(usual.MINUTE, c.name) and c.name.lower() != "min"]
+    if not minutes:
+        candidates = [column for column in candidates if _counts_up_to(column, 55, step=5)]
+        minutes = _telling_rows_apart(candidates, [*date, hour], table, find_ids, at_least=30)
+    return TimeColumns(date, hour, minutes[0] if minutes else None)
+
+
+def _usual_hours(columns: list[Column]) -> list[Column]:
+    """The columns that are written or named like a time of day, of the likeliest sort there is."""
     ends = f"{usual.END}|to|until"
-    clocks = [c for c in others if c.shape is Shape.CLOCK]
-    named = [c for c in others if is_named(f"{usual.HOUR}|{usual.START}|{ends}", c.name)]
+    clocks = [c for c in columns if c.shape is Shape.CLOCK]
+    named = [c for c in columns if is_named(f"{usual.HOUR}|{usual.START}|{ends}", c.name)]
     named = [c for c in named if not is_named(usual.ASIDE, c.name)]
-    found = (
+    return (
         [c for c in clocks if not is_named(f"{usual.ASIDE}|{ends}", c.name)]
         or [c for c in named if c.shape is Shape.NUMBER and not is_named(ends, c.name)]
         or [c for c in named if c.shape in (Shape.CLOCK, Shape.NUMBER) or _counts_up_to(c, 24)]
-        or [c for c in clocks if len(set(c.sample())) > 1]
-        or _telling_rows_apart([c for c in others if _counts_up_to(c, 24)], date, table, find_ids)
+        or [c for c in clocks if len(set(c.sample())) > 1]  # a period's length would not vary
     )
-    if not found:
-        return TimeColumns(date)
-    hour = only(found, "time of day", _DATE_AND_TIME)
-    minutes = [c for c in others if c is not hour and _counts_up_to(c, 59)]
-    found = [c for c in minutes if is_named(usual.MINUTE, c.name) and c.name.lower() != "min"]
-    minutes = [c for c in minutes if _counts_up_to(c, 55, step=5)]
-    found = found or _telling_rows_apart(minutes, [*date, hour], table, find_ids, at_least=30)
-    return TimeColumns(date, hour, found[0] if found else None)
 
 
 def _counts_up_to(column: Column, highest: int, step: int = 1) -> bool:
@@ -132,7 +138,7 @@ def _telling_rows_apart(
     time: Sequence[Column],
     table: Table,
     find_ids: FindIds,
-    at_least: int = 12,
+    at_least: int,
 ) -> list[Column]:
     """The `candidates` that count through a day or an hour, whatever they are called.
 
