@@ -161,6 +161,22 @@ def test_a_holiday_that_empties_only_the_offices_is_not_an_alert_for_each():
     assert {alert[0] for alert in listed(values)} <= {None}
 
 
+def test_a_site_of_one_cell_knows_the_networks_change_from_the_federations_sums():
+    values = traffic()
+    values[:, -16:-6] *= 0.3
+    federated = celltide.Forecaster(rounds=1).fit(panel_of(values))
+    assert listed(values[:1], false_alarms=0.01) == {("c000", "drop", 8, 18)}
+    assert listed(values[:1], model=federated, false_alarms=0.01) == {(None, "drop", 8, 18)}
+
+
+@pytest.mark.parametrize("hours", [26, 33, 40, 60])
+def test_a_drop_that_goes_on_stays_listed(hours):
+    values = traffic()
+    values[0, -hours:] *= 0.4
+    ((cell, kind, _, end),) = listed(values, false_alarms=0.01)
+    assert (cell, kind in ("drop", "shift"), end) == ("c000", True, 24)
+
+
 def test_a_region_that_falls_together_is_one_alert():
     values = traffic(cells=30)
     values[:10, -16:-6] *= 0.2

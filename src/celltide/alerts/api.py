@@ -69,10 +69,7 @@ def alerts(
     _check_length(panel, max(ceil(listed_periods / slots), windows))
 
     first = panel.periods - listed_periods
-    try:
-        fitted = forecaster.model
-    except CelltideError:  # it is not trained yet
-        fitted = _trained(forecaster, panel, first)
+    fitted = forecaster.model if forecaster.fitted else _trained(forecaster, panel, first)
     found = find_alerts(panel, fitted, listed_periods, rate)
     tried = None
     if windows:

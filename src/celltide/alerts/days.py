@@ -35,6 +35,7 @@ class Days:
     positions: Ints
     exists: Flags
     roles: Ints
+    is_holiday: Flags
     past: int
     first_listed: int
 
@@ -54,6 +55,7 @@ class Days:
             positions,
             exists=clock[positions] == wanted,
             roles=calendar.roles(dates),
+            is_holiday=calendar.is_holiday(dates),
             past=count - judged,
             first_listed=count * slots - listed_periods,
         )

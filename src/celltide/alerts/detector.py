@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from celltide.alerts.baseline import (
+    FEWEST_PEERS,
     Profiles,
-    calendar_weights,
     network_median,
     network_weights,
     shared_change,
@@ -27,11 +27,12 @@ from celltide.alerts.findings import (
     without_parts_of_shifts,
 )
 from celltide.alerts.loads import Loads
-from celltide.alerts.network import folded
+from celltide.alerts.network import Movement, folded
 from celltide.alerts.runs import OF_NETWORK, Noise, StrongestRuns
 from celltide.alerts.shifts import Shifts, daily_levels, strongest_shifts
 from celltide.alerts.thresholds import threshold
 from celltide.core.arrays import Flags, Floats, Ints
+from celltide.core.gaps import mean_of
 from celltide.core.panel import Panel
 from celltide.core.threads import parallel_map
 from celltide.forecasting.model import Model
@@ -40,6 +41,7 @@ _FEWEST_SAMPLED, _MOST_SAMPLED = 160, 2000  # cells
 _PAST_ALARMS = 40  # the sample should hold about this many days that pass a threshold
 _SHARE_OF_SHIFTS, _SHARE_OF_SHIFTS_IF_DAILY = 0.15, 0.5  # in the false alarms
 _NETWORK_RATE = 0.02  # of days, on which the network as a whole is listed by chance
+_CARRIED_OVER = 0.5  # in logs: a day that ended this far from usual was already in a run
 _BLOCK_VALUES = 1 << 18  # judged in one go, so that they stay in the cache
 
 
@@ -75,21 +77,34 @@ class Detector:
         profiles = Profiles.of(loads.logs, days)
         weights = network_weights(profiles, days)
         past = slice(days.first_compared, days.past)
-
         residuals = profiles.residuals(weights)
-        change = shared_change(residuals)
-        residuals -= change
-        forecast_errors = _forecast_errors(model, sampled, loads, days, days.first_compared)
-        own_errors = forecast_errors - shared_change(forecast_errors)
-        noise = Noise.of(residuals, days)
-        run_evidence = np.minimum(
-            noise.past_runs(residuals[:, past]).evidence,
-            noise.past_runs(own_errors[:, : days.past - days.first_compared]).evidence,
-        )
+        errors = _forecast_errors(model, sampled, loads, days, days.first_compared)
 
-        levels = daily_levels(profiles.deviations)
-        level = shared_change(levels)
-        shift_evidence = strongest_shifts(levels - level, days, first_day=0).evidence[:, past]
+        # A site with too few cells to show the network has it from the federation's sums.
+        movement = None
+        if len(sample) < FEWEST_PEERS:
+            movement = Movement.of_federation(
+                model.curves.get(model.conformed(panel).names[0]), days
+            )
+        if movement is None:
+            movement = Movement.of_cells(profiles, days)
+            change = shared_change(residuals)
+            network_errors = network_median(errors)[days.past - days.first_compared :]
+        else:
+            change = np.nan_to_num(movement.residuals)
+            network_errors = movement.residuals[days.past :]  # nothing forecasts the curve
+        level = np.nan_to_num(movement.levels)
+
+        residuals -= change
+        errors -= shared_change(errors)
+        noise = Noise.of(residuals, days)
+        past_runs = _vetoed(
+            noise.past_runs(residuals[:, past]),
+            noise.past_runs(errors[:, : days.past - days.first_compared]),
+            _carried_over(residuals, days)[:, past],
+        )
+        levels = daily_levels(profiles.deviations) - level
+        shift_evidence = strongest_shifts(levels, days, first_day=0).evidence[:, past]
         return cls(
             panel,
             days,
@@ -98,9 +113,9 @@ class Detector:
             weights,
             change,
             level,
-            run_threshold=threshold(run_evidence, run_rate),
+            run_threshold=threshold(past_runs.evidence, run_rate),
             shift_threshold=threshold(shift_evidence, shift_rate),
-            of_network=_network_findings(profiles, forecast_errors, days),
+            of_network=_network_findings(movement, network_errors, days),
         )
 
     def find(self) -> tuple[pl.DataFrame, Flags]:
@@ -142,7 +157,7 @@ class Detector:
         errors = _forecast_errors(self.model, cells, loads, days, days.past)
         errors -= shared_change(errors[np.isin(rows, self.sample)])
         noise = Noise.of(residuals, days)
-        runs = _in_both(noise, residuals[:, days.past :], errors)
+        runs = _judged_runs(noise, residuals, errors, days)
         found = _run_findings(runs, self.run_threshold, days)
         return found.with_columns(row=rows[found["row"].to_numpy()])
 
@@ -167,25 +182,46 @@ def _forecast_errors(
     return loads.logs[:, first_day:] - loads.scale.logs(forecasts)
 
 
-def _in_both(noise: Noise, residuals: Floats, forecast_errors: Floats) -> StrongestRuns:
-    """The runs in `residuals`, with no more evidence than the forecast's errors give."""
-    runs = noise.judged_runs(residuals)
-    against_forecast = noise.judged_runs(forecast_errors).evidence
-    return runs._replace(evidence=np.minimum(runs.evidence, against_forecast))
+def _judged_runs(
+    noise: Noise, residuals: Floats, forecast_errors: Floats, days: Days
+) -> StrongestRuns:
+    """`residuals` are of all days, and `forecast_errors` of the judged ones."""
+    runs = noise.judged_runs(residuals[:, days.past :])
+    carried_over = _carried_over(residuals, days)[:, days.past :]
+    return _vetoed(runs, noise.judged_runs(forecast_errors), carried_over)
 
 
-def _network_findings(profiles: Profiles, forecast_errors: Floats, days: Days) -> pl.DataFrame:
-    """The median cell is judged like any other, but for smaller changes.
+def _vetoed(
+    runs: StrongestRuns, in_forecast_errors: StrongestRuns, carried_over: Floats
+) -> StrongestRuns:
+    """`runs` with no more evidence than the forecast's errors give.
 
-    `forecast_errors` begin on the first day that is compared.
+    A forecast has no say about a run that began the day before, since it has followed that run.
     """
-    residuals = network_median(profiles.residuals(calendar_weights(days)))[None]
-    errors = network_median(forecast_errors)[None]
+    goes_on = (runs.first == 0) & (
+        np.where(runs.is_surge, carried_over, -carried_over) > _CARRIED_OVER
+    )
+    vetoed = np.minimum(runs.evidence, in_forecast_errors.evidence)
+    return runs._replace(evidence=np.where(goes_on, runs.evidence, vetoed))
+
+
+def _carried_over(residuals: Floats, days: Days) -> Floats:
+    """`[cell, day]`: the mean residual over the last quarter of the day before.
+
+    It is zero on a holiday, which is the forecast's to know about however long it has lasted.
+    """
+    carried_over = np.zeros(residuals.shape[:2])
+    carried_over[:, 1:] = mean_of(residuals[:, :-1, -max(days.slots // 4, 1) :], axis=2)
+    return np.where(days.is_holiday[:, 0], 0, carried_over)
+
+
+def _network_findings(movement: Movement, forecast_errors: Floats, days: Days) -> pl.DataFrame:
+    """The network is judged like one more cell, but for smaller changes."""
+    residuals = movement.residuals[None]
     noise = Noise.of(residuals, days, OF_NETWORK)
-    runs = _in_both(noise, residuals[:, days.past :], errors[:, days.past - days.first_compared :])
+    runs = _judged_runs(noise, residuals, forecast_errors[None], days)
     past_evidence = noise.past_runs(residuals[:, days.first_compared : days.past]).evidence
-    levels = network_median(daily_levels(profiles.deviations))[None]
-    shifts = strongest_shifts(levels, days, days.past)
+    shifts = strongest_shifts(movement.levels[None], days, days.past)
     needed = threshold(past_evidence, _NETWORK_RATE)
     found = [_run_findings(runs, needed, days), _shift_findings(shifts, needed, days)]
     return pl.concat(found).with_columns(row=pl.lit(NETWORK, pl.Int64))

@@ -6,10 +6,10 @@ import numpy as np
 
 from celltide.alerts.days import Days
 from celltide.core.arrays import Floats, Ints
-from celltide.core.gaps import mean_of
+from celltide.core.gaps import mean_of, quantile_of
 
 _LONGEST_DAYS = 7  # after that, the new level is the usual one
-_SHORTEST_DAYS, _SHORTEST_DAYS_IF_DAILY = 3, 2  # a shorter one is a drop or a surge
+_SHORTEST_DAYS = 2  # a shorter one is a drop or a surge
 _FRESH_DAYS = 3
 _DAYS_BEFORE, _FEWEST_DAYS_BEFORE = 14, 7  # that the step is measured from
 _SMALLEST_STEP = 0.25  # in logs: about a quarter
@@ -25,9 +25,10 @@ class Shifts(NamedTuple):
 
 
 def daily_levels(deviations: Floats) -> Floats:
-    """`[cell, day]`: the mean over the day's slots. NaN if half of them are missing."""
+    """`[cell, day]`: the median over the day's slots. NaN if half of them are missing."""
     is_covered = 2 * (~np.isnan(deviations)).sum(axis=2) > deviations.shape[2]
-    return np.where(is_covered, mean_of(deviations, axis=2), np.nan)
+    medians = quantile_of(deviations.reshape(-1, deviations.shape[2]), 0.5)
+    return np.where(is_covered, medians.reshape(is_covered.shape), np.nan)
 
 
 def strongest_shifts(levels: Floats, days: Days, first_day: int) -> Shifts:
@@ -35,14 +36,15 @@ def strongest_shifts(levels: Floats, days: Days, first_day: int) -> Shifts:
 
     It is 0 where there is no step, and -inf where too few days came before to tell.
     """
-    levels = levels - _weekday_effects(levels, days.past)
-    changes = np.abs(np.diff(levels[:, : days.past]))
+    # If the past is long enough, a shift that is being judged has no part in what is usual.
+    usual_days = min(max(days.past + 1 - _LONGEST_DAYS, _DAYS_BEFORE), days.past)
+    levels = levels - _weekday_effects(levels, usual_days)
+    changes = np.abs(np.diff(levels[:, :usual_days]))
     noise = np.hypot(mean_of(changes, axis=1), _LEAST_NOISE)
     shape = (len(levels), days.count - first_day)
     best = Shifts(np.full(shape, -np.inf), np.zeros(shape, int))
-    shortest = _SHORTEST_DAYS_IF_DAILY if days.slots == 1 else _SHORTEST_DAYS
     for column, day in enumerate(range(first_day, days.count)):
-        for length in range(shortest, _LONGEST_DAYS + 1):
+        for length in range(_SHORTEST_DAYS, _LONGEST_DAYS + 1):
             start = day + 1 - length
             if start < _FEWEST_DAYS_BEFORE:
                 break
@@ -67,10 +69,14 @@ def _step_evidence(before: Floats, after: Floats, noise: Floats) -> Floats:
     return np.where(days_before >= _FEWEST_DAYS_BEFORE, evidence, np.nan)
 
 
-def _weekday_effects(levels: Floats, past: int) -> Floats:
-    """Each weekday's mean level over the past days, drawn a little towards that of all days."""
-    centred = levels[:, :past] - mean_of(levels[:, :past], axis=1)[:, None]
-    weekday = np.arange(levels.shape[1]) % 7
-    is_weekday = weekday[:past, None] == np.arange(7)
-    counts = (~np.isnan(centred)).astype(np.float32) @ is_weekday
-    return (np.nan_to_num(centred) @ is_weekday / (counts + 0.5))[:, weekday]
+def _weekday_effects(levels: Floats, usual_days: int) -> Floats:
+    """For each day, how far its weekday lies from the mean on the other `usual_days`.
+
+    It is drawn a little towards zero, since few days tell it.
+    """
+    usual = levels[:, :usual_days]
+    centred = usual - mean_of(usual, axis=1)[:, None]
+    days_apart = np.arange(usual_days)[:, None] - np.arange(levels.shape[1])
+    is_same_weekday = ((days_apart % 7 == 0) & (days_apart != 0)).astype(np.float32)
+    counts = ~np.isnan(centred) @ is_same_weekday
+    return np.nan_to_num(centred) @ is_same_weekday / (counts + 0.5)
