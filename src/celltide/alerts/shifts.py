@@ -14,6 +14,7 @@ _FRESH_DAYS = 3
 _DAYS_BEFORE, _FEWEST_DAYS_BEFORE = 14, 7  # that the step is measured from
 _SMALLEST_STEP = 0.25  # in logs: about a quarter
 _LEAST_NOISE = 0.03
+_WIDEST_CHANGE = 3  # in medians: an earlier step counts for no more when the noise is measured
 _SHARE_EVERY_DAY = 0.4  # of the step must show on each of its days
 
 
@@ -40,6 +41,7 @@ def strongest_shifts(levels: Floats, days: Days, first_day: int) -> Shifts:
     usual_days = min(max(days.past + 1 - _LONGEST_DAYS, _DAYS_BEFORE), days.past)
     levels = levels - _weekday_effects(levels, usual_days)
     changes = np.abs(np.diff(levels[:, :usual_days]))
+    changes = np.minimum(changes, _WIDEST_CHANGE * quantile_of(changes, 0.5)[:, None])
     noise = np.hypot(mean_of(changes, axis=1), _LEAST_NOISE)
     shape = (len(levels), days.count - first_day)
     best = Shifts(np.full(shape, -np.inf), np.zeros(shape, int))
