@@ -1,6 +1,6 @@
 """Test error against uplink bytes on the paper's LSTM, for every codec and for NNCodec.
 
-By default it compares the LSTM's own codec and `rounding` with float32. With --curve it runs every
+By default it compares the LSTM's own codec and `lowrank` with float32. With --curve it runs every
 codec at several rates, which takes minutes. Data come from the folder in CELLTIDE_DATA. NNCodec
 is left out unless it is installed: `pip install --no-deps nncodec==2.1.3`.
 """
@@ -114,7 +114,7 @@ def compare(panel: Panel, seeds: list[int], **shared: int) -> None:
         return {key: sum(each[key] for each in runs) for key in runs[0]}
 
     plain = totals("float32", codec="none")
-    for name, options in (("default", {}), ("rounding", {"codec": "rounding", "rate": 0.05})):
+    for name, options in (("default", {}), ("lowrank", {"codec": "lowrank"})):
         coded = totals(name, **options)
         up, down, mse = (plain[key] / coded[key] for key in ("up", "down", "mse"))
         print(f"{up:.0f} times fewer bytes up and {down:.1f} down, for {1 / mse - 1:+.2%} MSE")
@@ -155,8 +155,9 @@ def curve(panel: Panel, name: str, seed: int, rounds: int, out: Path) -> None:
     if find_spec("nncodec"):
         curves["NNCodec"] = [show(f"NNCodec {q}", run(panel, NNCodec(q), **shared)) for q in QPS]
     for peer in curves.get("NNCodec", ()):
-        ours = bytes_for(peer["mse"], curves["lowrank"])
-        print(f"At MSE {peer['mse']:.5f}, lowrank takes {ours / peer['up']:.2f} of NNCodec's bytes")
+        for codec in ("rounding", "lowrank"):
+            share = bytes_for(peer["mse"], curves[codec]) / peer["up"]
+            print(f"At MSE {peer['mse']:.5f}, {codec} takes {share:.2f} of NNCodec's bytes")
     draw(curves, plain, f"The dual LSTM on {name}: {rounds} rounds, one seed", out)
 
 

@@ -25,7 +25,9 @@ PARTICIPANTS, RATES = (1, 2, 5, 10), (0.00875, 0.035, 0.14, 0.56)
 
 
 def forecaster(seed: int) -> Forecaster:
-    return Forecaster(architecture="dual-lstm", rounds=GIVEN_ROUNDS, seed=seed, radio=RADIO)
+    return Forecaster(
+        architecture="dual-lstm", codec="lowrank", rounds=GIVEN_ROUNDS, seed=seed, radio=RADIO
+    )
 
 
 def full_runs(simulations: list[Simulation], choice: Choice) -> list[Point]:

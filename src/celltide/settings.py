@@ -145,7 +145,7 @@ _LSTM: dict[str, Any] = {
     "rounds": 100,
     "participants": 10,
     "passes": 2,
-    "codec": "lowrank",
+    "codec": "rounding",
     "rate": 0.14,
     "longest_update": 2.0,  # at 1 it learns too little from the few sites that saw a surge
     "beta": 1.0,
@@ -166,7 +166,7 @@ _PAPER: dict[str, Any] = {
     "codec": "none",
 }
 _SINGLE_UPLOADS: dict[str, Any] = {"rounds": 20, "rate": 0.25}  # of tide, with any other codec
-_SKETCHED_LSTM: dict[str, Any] = {"rate": 1.0}
+_LSTM_BY_CODEC: dict[str, Any] = {SKETCH: {"rate": 1.0}, "rounding": {"rate": 0.05}}
 
 # The settings that need the coordinator to read each site's upload.
 _NEED_SINGLE_UPLOADS = {
@@ -281,9 +281,10 @@ def _defaults_for(given: Mapping[str, Any]) -> dict[str, Any]:
         defaults["codec"] = SKETCH
     elif not lstm and not preset and (single or values["method"] not in FEDERATED_METHODS):
         defaults["codec"] = "deadzone"
-    if given.get("codec", defaults["codec"]) == SKETCH:
-        defaults |= _SKETCHED_LSTM if lstm else {}
-    elif not lstm and not preset:
+    codec = str(given.get("codec", defaults["codec"]))
+    if lstm:
+        defaults |= _LSTM_BY_CODEC.get(codec, {})
+    elif codec != SKETCH and not preset:
         defaults |= _SINGLE_UPLOADS
     if values["epsilon"] or not values["prior"]:
         defaults["curves"] = False
@@ -295,7 +296,9 @@ def _as_in_format_1(values: Mapping[str, Any]) -> dict[str, Any]:
     then = {"weekend": "Sat,Sun" if values.get("country") else None, "curves": False}
     if values.get("preset") == "paper":
         return then | {"participants": 10}
-    return then if values.get("architecture") == "dual-lstm" else then | {"codec": "deadzone"}
+    if values.get("architecture") == "dual-lstm":
+        return then | {"codec": "lowrank", "rate": 0.14}
+    return then | {"codec": "deadzone"}
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -93,3 +93,10 @@ def test_only_a_federation_holds_values_out():
         for method in ("fedavg", "local", "pooled")
     ]
     assert held == [True, False, False]
+
+
+def test_the_lstm_rounds_by_default_and_its_other_codecs_keep_their_rate():
+    lstm = Settings(architecture="dual-lstm")
+    assert (lstm.codec, lstm.rate) == ("rounding", 0.05)
+    assert lstm.changed(codec="lowrank").rate == 0.14
+    assert lstm.in_format_1().as_dict().items() >= {"codec": "lowrank", "rate": 0.14}.items()
