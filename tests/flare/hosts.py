@@ -15,6 +15,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+import celltide
 from celltide.data.generator import generate
 from celltide.flare.kits import common_name
 from celltide.flare.provisioning import provision
@@ -37,7 +38,8 @@ def traffic(days=DAYS, of=DAYS):
     """The first `days` of generated cells at three sites of different sizes."""
     number = pl.col("unique_id").str.head(6).cast(int)
     region = number.replace_strict(range(9), [SITES[i] for i in (0, 1, 2, 1, 0, 1, 2, 1, 0)])
-    as_in_a_file = pl.col("y").cast(pl.String).cast(pl.Float64)
+    down = (number == 1) & (pl.col("ds").dt.day() == 12)  # an outage, which sites must find alike
+    as_in_a_file = pl.when(down).then(0).otherwise("y").cast(pl.String).cast(pl.Float64).alias("y")
     frame = generate(9, of).to_frame().with_columns(as_in_a_file, region=region)
     return frame.filter(pl.col("ds") < pl.col("ds").min() + timedelta(days=days))
 
@@ -193,6 +195,14 @@ class Federation:
         """Give each site its rows of `frame`, in place of what it had."""
         for (site,), rows in frame.partition_by("region", as_dict=True).items():
             rows.drop("region").write_csv(self.data(site))
+
+    def forecast(self, model, site):
+        """Of the site's cells. Only its own model knows that they are one site's."""
+        own = pl.read_csv(self.data(site), try_parse_dates=True)
+        if model == self.model(site):
+            return celltide.Forecaster.load(model).predict(own, level=80)
+        model = celltide.Forecaster.load(model) if isinstance(model, Path) else model
+        return model.predict(own.with_columns(region=pl.lit(site)), level=80, site_col="region")
 
     def kit(self, site):
         return self.kits / common_name(site)

@@ -67,10 +67,10 @@ def test_a_stock_server_and_clients_train_the_model_of_train(host, tmp_path):
 
     assert status == "FINISHED:COMPLETED"
     for name in CLIENTS:
-        data = kits / name / "traffic.csv"
+        own = frame.filter(region=name)
         for model in (kits / name / "celltide" / "model", Path(result) / "workspace" / "model"):
-            found = celltide.Forecaster.load(model).predict(data)
-            assert_frame_equal(found, expected.predict(data))
+            found = celltide.Forecaster.load(model).predict(own, site_col="region")
+            assert_frame_equal(found, expected.predict(own, site_col="region"))
 
 
 def test_only_one_file_uses_flare_s_private_names():

@@ -19,11 +19,6 @@ def trained_in_one_process(frame=None, **settings):
     return celltide.Forecaster(**settings).fit(frame, site_col="region")
 
 
-def assert_forecasts_as(expected, folder, data):
-    found = celltide.Forecaster.load(folder).predict(data, level=80)
-    assert_frame_equal(found, expected.predict(data, level=80))
-
-
 def taking_part(state, site):
     return [site in entry.uploads for entry in state.ledger if entry.stage == "train"]
 
@@ -40,8 +35,10 @@ def test_weights_ledger_and_forecasts_equal_those_of_train(federation, tmp_path)
         assert facts[key] == expected.summary[key]
     assert (facts["sites"], facts["without_model"]) == (list(SITES), [])
     for site in SITES:
-        assert_forecasts_as(expected, federation.model(site), federation.data(site))
-        assert_forecasts_as(expected, fetched, federation.data(site))
+        for model in (federation.model(site), fetched):
+            assert_frame_equal(
+                federation.forecast(model, site), federation.forecast(expected, site)
+            )
     held = [*(federation.kits / "coordinator").rglob("*"), *fetched.iterdir()]
     content = b"".join(path.read_bytes() for path in held if path.is_file())
     assert b"north" in content
@@ -59,8 +56,8 @@ def test_a_cut_link_is_waited_for_once(federation, tmp_path):
     assert sum("west" in entry.missing for entry in state.ledger) == 1
     assert same_model(state, replay(SETTINGS.changed(rounds=ROUNDS), traffic(), state))
     west.says("Wrote", mark)
-    fetched = celltide.Forecaster.load(tmp_path / "model")
-    assert_forecasts_as(fetched, federation.model("west"), federation.data("west"))
+    models = federation.model("west"), tmp_path / "model"
+    assert_frame_equal(*(federation.forecast(model, "west") for model in models))
 
 
 def test_without_a_quorum_it_stops_and_late_uploads_do_no_harm(federation, tmp_path):
@@ -108,4 +105,4 @@ def test_local_leaves_no_process_and_resumes_to_the_model_of_train(host, tmp_pat
     assert not host.residents()
     assert not (out / "unfinished").exists()
     assert np.array_equal(expected.predict(data)["counter"].unique().sort(), ["users", "volume"])
-    assert_forecasts_as(expected, out, data)
+    assert_frame_equal(celltide.Forecaster.load(out).predict(data), expected.predict(data))

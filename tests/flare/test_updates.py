@@ -14,10 +14,6 @@ import celltide
 from celltide.flare.schedule import Schedule
 
 
-def forecast(model, data):
-    return celltide.Forecaster.load(model).predict(data, level=80)
-
-
 def test_daily_updates_end_with_the_local_runner_s_weights_whatever_fails(federation, tmp_path):
     """benchmarks/operation.py does the same for thirty days."""
     faults, out = ["killed site", "killed coordinator", "half-copied export"], tmp_path / "model"
@@ -36,8 +32,8 @@ def test_daily_updates_end_with_the_local_runner_s_weights_whatever_fails(federa
         federation.export(latest)
         west.says("Wrote", mark)
         for site in SITES:
-            data = federation.data(site)
-            assert_frame_equal(forecast(federation.model(site), data), forecast(out, data))
+            models = federation.model(site), out
+            assert_frame_equal(*(federation.forecast(model, site) for model in models))
 
         schedule = federation.admin("update", "--every", "1s")
         printed = schedule.log.with_suffix(".out")

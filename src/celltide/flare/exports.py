@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
@@ -33,7 +35,7 @@ class _Stamp(NamedTuple):
 class Exports:
     """Reads `sources`, and again when a file has changed. A database is read each time.
 
-    With `reading.site_col`, it keeps only the cells of `site`.
+    All cells belong to `site`. With `reading.site_col`, those of other sites are left out.
     """
 
     def __init__(self, site: str, sources: Sequence[Path | str], reading: ReadOptions) -> None:
@@ -84,7 +86,9 @@ class Exports:
         time.sleep(max(0.0, began + pause - time.monotonic()))
         if self._look() != stamps:
             raise CelltideError("they are still being written")
-        return self._own_cells(panel) if self._reading.site_col else panel
+        if self._reading.site_col:
+            return self._own_cells(panel)
+        return replace(panel, sites=pl.Series(panel.sites.name, [self._site] * len(panel.ids)))
 
     def _own_cells(self, panel: Panel) -> Panel:
         own = np.flatnonzero((panel.sites == self._site).to_numpy())

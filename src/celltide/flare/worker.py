@@ -14,6 +14,7 @@ from celltide.core.errors import CelltideError, DamagedMessageError, RefusedErro
 from celltide.core.panel import Panel
 from celltide.core.threads import one_blas_thread
 from celltide.federation.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from celltide.federation.local import local_sites
 from celltide.federation.messages import Group, Request, Stage, unpack_request
 from celltide.federation.methods import Method
 from celltide.federation.privacy.guard import Guard
@@ -42,7 +43,6 @@ from celltide.flare.revocations import RevocationList
 from celltide.forecasting.folder import check_free
 from celltide.forecasting.training import fingerprint
 from celltide.forecasting.updating import checked_for_update
-from celltide.models.history import History
 from celltide.settings import Settings
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -53,6 +53,7 @@ class _RunData(NamedTuple):
     """The data of one run, which stays the same while new exports arrive."""
 
     run: str
+    settings: Settings
     panel: Panel
     site: Site
 
@@ -135,7 +136,7 @@ class SiteWorker:
     def _greet(self, greeting: Greeting) -> Ready | Unavailable:
         self._receive_revocations(greeting.revocations)
         method = self._agree(greeting)
-        data = self._data_for(greeting.run)
+        data = self._data_for(greeting.run, method)
         has_new_data = True
         if greeting.is_update and (model := saved_model(self._out)):
             try:
@@ -155,7 +156,7 @@ class SiteWorker:
     def _do(self, task: Task) -> Uploaded | Unavailable:
         request = unpack_request(task.request)
         method = agreed_method(request.settings, task.initial, "it")
-        data = self._data_for(task.run)
+        data = self._data_for(task.run, method)
         state = self._state_in(task.run)
         if request.round < state.round:  # overtaken on the way; it must not undo the state
             return Unavailable("it is at a later round")
@@ -180,14 +181,13 @@ class SiteWorker:
     def _state_in(self, run: str) -> SiteState:
         return self._state if run == self._run else SiteState()
 
-    def _data_for(self, run: str) -> _RunData:
-        if self._data is None or self._data.run != run:
+    def _data_for(self, run: str, method: Method) -> _RunData:
+        if self._data is None or (self._data.run, self._data.settings) != (run, method.settings):
             self._data = None  # frees the old data before the new is read
             panel = self._exports.latest()
-            site = Site.of(
-                self._name, History.of(panel), self._location, tuple(panel.names), self._guard
-            )
-            self._data = _RunData(run, panel, site)
+            [site] = local_sites(method, panel).values()
+            site = replace(site, location=self._location, guard=self._guard)
+            self._data = _RunData(run, method.settings, panel, site)
         return self._data
 
     def _store(self, run: str, state: SiteState) -> None:
