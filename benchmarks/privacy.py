@@ -41,9 +41,9 @@ def cost() -> None:
     row("Task", *SETUPS)
     table = []
     for name, task in tasks().items():
-        if task.peers["suite"] == "new":  # its cells have to be launched, as a scorer does
+        if task.about["suite"] == "new":  # its cells have to be launched, as a scorer does
             continue
-        country = task.peers.get("country")
+        country = task.about.get("country")
         alone = task.run(Forecaster(rounds=0, country=country))["sql"]
         losses = [task.run(Forecaster(country=country, **each))["sql"] for each in SETUPS.values()]
         table.append([loss / alone for loss in losses])
