@@ -26,7 +26,7 @@ from celltide.models.tide.peers import corrected
 
 FOLDER = Path(__file__).parent.parent / "src/celltide/models/tide"
 CELL_BATCHES, CELL_STEPS = 320, 50_000
-PEER_BATCHES, PEER_STEPS = 1200, 20_000
+PEER_BATCHES, PEER_STEPS = 900, 16_000
 
 
 def whitener(samples: Floats) -> Floats:

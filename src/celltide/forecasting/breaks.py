@@ -47,11 +47,14 @@ def after_changes(history: History, cells: Ints, ends: Ints, changes: Spans) -> 
 
 def since_going_live(history: History, ends: Ints) -> History:
     """Without the test traffic that some rows carried before they went live."""
-    rows = np.arange(len(ends))
     day = max(round(history.per_day), 2)
     begins = np.isnan(history.values).argmin(axis=1)
-    first_day = np.nansum(np.abs(history.window(rows, begins + day, day)), axis=1)
-    last_day = np.nansum(history.window(rows, ends, day), axis=1)
+
+    def day_total(first: Ints) -> Floats:
+        positions = np.clip(first[:, None] + np.arange(day), 0, history.values.shape[1] - 1)
+        return np.nansum(np.abs(np.take_along_axis(history.values, positions, axis=1)), axis=1)
+
+    first_day, last_day = day_total(begins), day_total(ends - day)
     suspects = np.flatnonzero((ends > begins + day) & (last_day > CLEAR_FACTOR * first_day))
     if not len(suspects):
         return history

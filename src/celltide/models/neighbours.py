@@ -137,6 +137,9 @@ class Neighbourhood:
 
     def _own(self, rows: Ints) -> tuple[Shared, Ints]:
         """The curves over the closest relatives of `rows`, and which of them each row reads."""
+        if not self._relatives:
+            nothing = Shared(np.zeros((0, self.length), np.float32), np.zeros(0, int))
+            return nothing, np.full(len(rows), -1)
         families, of_row = np.unique(self._family[rows], return_inverse=True)
         relatives = [self._relatives.get(family, rows[:0]) for family in families.tolist()]
         which = np.repeat(np.arange(len(families)), [len(each) for each in relatives])

@@ -25,6 +25,10 @@ from celltide.models.tide.reference import (
 
 PREFIX = "peers."  # of the peer network's weights among the fixed ones
 
+# Peers tell a settled cell less in real networks than in generated ones. So a cell takes all of the
+# correction at first, and only this share of it some time after it has seen that many days.
+SETTLED_SHARE, SETTLING_DAYS = 0.6, 10
+
 
 class Alone(NamedTuple):
     """What the cell network makes of series from their own past."""
@@ -115,8 +119,10 @@ def with_peers(base: Params, history: History, query: Query, alone: Alone, knots
         return knots
     features = peer_features(base, history, query, query.peers, alone)
     inputs = peer_inputs(features, InputNames.of(weights), alone.hidden)
-    has_curve = np.count_nonzero(inputs.origin, axis=1) > 0
-    return np.where(has_curve[:, None, None], corrected(np, weights, inputs, knots), knots)
+    has_curve = np.count_nonzero(inputs.origin, axis=1, keepdims=True) > 0
+    days_seen = alone.ahead.past.slots_seen / alone.ahead.at.slots
+    share = SETTLED_SHARE + (1 - SETTLED_SHARE) / (1 + (days_seen / SETTLING_DAYS) ** 4)
+    return knots + (has_curve * share)[..., None] * (corrected(np, weights, inputs, knots) - knots)
 
 
 def _of_role(role: str, inputs: Named) -> Named:

@@ -6,60 +6,79 @@ next ones, and one odd day does not decide the verdict. An update is judged only
 that came after the earlier training's data.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from celltide.core.arrays import Floats, Ints
+from celltide.core.arrays import Flags, Floats, Ints
 from celltide.models.architecture import Query
 from celltide.models.history import History, scattered
 from celltide.models.tide.examples import Examples, draw_leads, examples
 from celltide.models.tide.features import InputNames
 
 BLOCKS, EVERY = 4, 4
+HELD_OUT_LEADS = 24
 LONGEST_SHARE = 0.125  # of the history, for one block
 RECENCY = 0.3  # origins are drawn as a uniform number to this power, so late ones are likelier
 
 
-def _spans(history: History, cells: Ints) -> tuple[Ints, Ints, Floats]:
-    """Where each cell's values begin and end, and the length of its blocks."""
-    distinct, each = np.unique(cells, return_inverse=True)
-    missing = np.isnan(history.values[distinct])
-    begin, end = missing.argmin(axis=1), missing.shape[1] - missing[:, ::-1].argmin(axis=1)
-    block = np.clip((end - begin) * LONGEST_SHARE, 1, max(history.per_day, 7))
-    return begin[each], end[each], block[each]
+class _Extent(NamedTuple):
+    """For each example: where its cell's values begin and end, and the length of its blocks."""
+
+    begin: Ints
+    end: Ints
+    block: Floats
+
+    @classmethod
+    def of(cls, history: History, cells: Ints) -> "_Extent":
+        distinct, place = np.unique(cells, return_inverse=True)
+        missing = np.isnan(history.values[distinct])
+        begin = missing.argmin(axis=1)
+        end = missing.shape[1] - missing[:, ::-1].argmin(axis=1)
+        block = np.clip((end - begin) * LONGEST_SHARE, 1, max(history.per_day, 7))
+        return cls(begin[place], end[place], block[place])
+
+    def is_held_out(self, query: Query) -> Flags:
+        """For each (row, lead) of `query`."""
+        periods_back = (self.end - 1 - query.ends)[:, None] - query.leads
+        blocks_back = periods_back // self.block[:, None]
+        return (blocks_back % EVERY == 0) & (blocks_back < BLOCKS * EVERY)
 
 
-def _part(
-    history: History, query: Query, names: InputNames, end: Ints, block: Floats, held: bool
-) -> Examples:
-    blocks_back = ((end - 1 - query.ends)[:, None] - query.leads) // block[:, None]
-    is_held = (blocks_back % EVERY == 0) & (blocks_back < BLOCKS * EVERY)
-    wanted = is_held == held
-    if held:
-        wanted &= query.ends[:, None] + query.leads >= history.first_unseen
-    found = examples(history, query, names)
-    return found._replace(weight=found.weight * wanted)
+def _counting_only(found: Examples, targets: Flags) -> Examples:
+    return found._replace(weight=found.weight * targets)
 
 
 def for_training(
     history: History, names: InputNames, rng: np.random.Generator, rows: int, leads: int
 ) -> Examples:
+    """Forecasts from `rows` random origins, whose held-out targets have no weight."""
     cells = rng.integers(len(history.values), size=rows)
-    begin, end, block = _spans(history, cells)
-    room = np.maximum(end - block - begin - 1, 0)
-    ends = begin + 1 + (room * rng.random(rows) ** RECENCY).astype(int)
+    extent = _Extent.of(history, cells)
+    room = np.maximum(extent.end - extent.block - extent.begin - 1, 0)
+    ends = extent.begin + 1 + (room * rng.random(rows) ** RECENCY).astype(int)
     query = Query(cells, ends, draw_leads(rng, history, rows, leads))
-    return _part(history, query, names, end, block, held=False)
+    return _counting_only(examples(history, query, names), ~extent.is_held_out(query))
 
 
 def held_out(history: History, names: InputNames, cells: Ints, origins: int) -> Examples:
     """Forecasts into the held-out blocks, from `origins` points of each cell."""
-    turn, cells = np.tile(np.arange(origins), len(cells)), np.repeat(cells, origins)
-    begin, end, block = _spans(history, cells)
-    there = np.clip((end - begin) // (block * EVERY), 1, BLOCKS)
+    turn = np.tile(np.arange(origins), len(cells))
+    cells = np.repeat(cells, origins)
+    extent = _Extent.of(history, cells)
+    begin, end, block = extent
+    blocks = np.clip((end - begin) // (block * EVERY), 1, BLOCKS)
     if history.first_unseen:
-        there = np.clip(np.ceil((end - history.first_unseen) / (block * EVERY)), 1, there)
-    ahead = block * (0.4 + scattered(turn))
-    ends = np.maximum(end - np.ceil(turn % there * EVERY * block + ahead).astype(int), begin + 1)
-    skipped = np.maximum(ahead - block, 0)[:, None]
-    leads = skipped + (np.minimum(ahead, block)[:, None] * (np.arange(24) + 0.5) / 24)
-    return _part(history, Query(cells, ends, leads.astype(int)), names, end, block, held=True)
+        blocks = np.clip(np.ceil((end - history.first_unseen) / (block * EVERY)), 1, blocks)
+
+    # The origins take the blocks in turn, from 0.4 to 1.4 blocks before a block's end.
+    to_block_end = block * (0.4 + scattered(turn))
+    back = np.ceil(turn % blocks * EVERY * block + to_block_end).astype(int)
+    ends = np.maximum(end - back, begin + 1)
+    first_lead = np.maximum(to_block_end - block, 0)[:, None]
+    inside_block = np.minimum(to_block_end, block)[:, None]
+    leads = first_lead + inside_block * (np.arange(HELD_OUT_LEADS) + 0.5) / HELD_OUT_LEADS
+    query = Query(cells, ends, leads.astype(int))
+
+    unseen = query.ends[:, None] + query.leads >= history.first_unseen
+    return _counting_only(examples(history, query, names), extent.is_held_out(query) & unseen)
