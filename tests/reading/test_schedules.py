@@ -21,6 +21,7 @@ QUARTERS = traffic(periods=200, period=HOUR / 4)
         ("DATE_ID,HOUR_ID,MIN_ID", lambda t: f"{t:%F},{t.hour},{t.minute}"),
         ("Tag,Std,Viertel", lambda t: f"{t:%d.%m.%Y,%H,%M}"),
         ("Year,Month,Day,Hour,Minute", lambda t: f"{t.year},{t.month},{t.day},{t.hour},{t.minute}"),
+        ("Time,Minute", lambda t: f"{t:%F %H}:00:00,{t.minute}"),
         ("Date,Hour,Time", lambda t: f"{t:%F},{t.hour},{t:%H:%M}"),
         ("Date,Slot", lambda t: f"{t:%F,%H:%M}-{t + HOUR / 4:%H:%M}"),
         ("Period", lambda t: f"{t:%F %H:%M} ~ {t + HOUR / 4:%F %H:%M}"),
@@ -67,14 +68,21 @@ def test_small_numbers_beside_dates_are_no_hours(tmp_path):
     assert "has different values" in refusal(saved(tmp_path, as_csv(classes, "Cell,Date,QCI,y")))
 
 
-def test_an_unread_time_is_not_blamed_on_conflicts(tmp_path):
+@pytest.mark.parametrize("label", ["", "slot "])
+def test_an_unread_time_is_not_blamed_on_conflicts(tmp_path, label):
     rows = [row for row in ROWS if 1 <= row[1].hour <= 5]
-    path = saved(tmp_path, as_csv(rows, "Cell,Date,Slot,y", lambda t: f"{t:%F},{t.hour}"))
+    path = saved(tmp_path, as_csv(rows, "Cell,Date,Slot,y", lambda t: f"{t:%F},{label}{t.hour}"))
     message = refusal(path)
     assert "`time_col='Date,Slot'`" in message
     assert "line 2" in message
     assert "`conflicts" not in message
     assert rows_of(path, time_col="Date,Slot") == rows
+
+
+def test_the_advice_on_an_unread_minute_works(tmp_path):
+    text = as_csv(QUARTERS, "Cell,Time,Quarter,y", lambda t: f"{t:%F %H}:00,{t.minute}")
+    assert "`time_col='Time,Quarter'`" in refusal(saved(tmp_path, text))
+    assert rows_of(saved(tmp_path, text), time_col="Time,Quarter") == QUARTERS
 
 
 def test_dates_and_hours_across_the_top(tmp_path):
@@ -149,6 +157,10 @@ def test_one_row_ahead_does_not_move_the_end(ahead):
     assert (panel.to_frame().rows(), panel.notes.stray_rows) == (ROWS, 1)
     resumed = sorted([*ROWS, *((cell, late, 5.0) for cell in CELLS)])
     assert rows_of(frame_of(resumed)) == resumed
+
+
+def test_one_row_ahead_of_a_single_cell():
+    assert rows_of(frame_of([*ROWS[:72], ("007", ROWS[71][1] + 52 * HOUR, 5.0)])) == ROWS[:72]
 
 
 def test_one_fixed_offset_before_the_clocks_change(tmp_path):

@@ -21,9 +21,10 @@ from celltide.io.parse.spellings import MONTHS
 from celltide.io.parse.table import Layout
 
 _TOTAL = "(grand |sub ?)?total(e|es|s)?|gesamt(ergebnis|summe)?|summe|итого|всего|[合总小]计|汇总"
+_WHOLE = "sum(mary)?|all( cells| sites)?|overall|average|avg|mean|(whole|entire) network"
 _SUMMARY = (
-    rf"(?i)^\W*({_TOTAL}|sum|all( cells| sites)?|overall|average|avg|mean|total g[ée]n[ée]ral)\W*$"
-    rf"|(^|[ /])({_TOTAL})(/|$)|^total (of|for|all)\b"
+    rf"(?i)^\W*({_TOTAL}|{_WHOLE})\W*$|(^|[ /])({_TOTAL})(/|$)"
+    r"|^total( ?[(:]| (of|for|all|traffic|volume|load|cells|network|g[ée]n[ée]ral)\b)"
 )
 _NAME_OF_A_PART = rf"(?i)(sheet|tabelle|feuil|foglio|hoja|part|page|week|day|{'|'.join(MONTHS)})"
 

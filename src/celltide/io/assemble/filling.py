@@ -7,6 +7,7 @@ import numpy as np
 
 from celltide.core.arrays import Floats, Ints
 from celltide.core.errors import CelltideError
+from celltide.core.grid import DAY
 from celltide.core.wording import counted, quoted
 from celltide.io.assemble.parts import Export, Findings
 from celltide.io.assemble.repeated_hour import second_showings
@@ -120,7 +121,7 @@ def _conflict(rows: _Rows, export: Export, slot: int, contested: int, filled: in
     time = grid.times([position])[0]
     roles = batch.origin.roles
     is_widespread = 4 * contested > filled
-    unread_times = [column.name for column in roles.unread if may_hold_time(column)]
+    unread_times = [c.name for c in roles.unread if may_hold_time(c, grid.period == DAY)]
     advice = "Choose with `conflicts` first, last, sum, mean or max"
     if is_widespread and unread_times and roles.time.columns:
         both = ",".join([*(column.name for column in roles.time.columns), unread_times[0]])

@@ -54,6 +54,9 @@ def _last_in_company(stamps: Stamps, counts: Stamps) -> int:
             continue
         usual_rows = np.median(counts[max(index + 1 - _RECENT, 0) : index + 1])
         are_few = rows_after[index] <= max(3, usual_rows)
-        if are_few and 2 * counts[index + 1 :].max() <= usual_rows:
+        are_alone = 2 * counts[index + 1 :].max() <= usual_rows
+        # A single cell has no others to compare with, so only a long silence speaks against it.
+        is_lone_row = rows_after[index] == 1 and index + 1 >= _RECENT and gaps[index] > 24 * step
+        if (are_few and are_alone) or is_lone_row:
             return int(index)
     return len(stamps) - 1

@@ -21,7 +21,9 @@ from celltide.io.parse.time_columns import find_time
 from celltide.io.parse.times import Shape, shape_of
 from celltide.io.parse.units import parse_unit
 
-_NEVER_A_COUNTER = "|".join(("", usual.ASIDE, usual.START, usual.END, usual.HOUR, usual.ID))
+_NEVER_A_COUNTER = "|".join(
+    ("", usual.ASIDE, usual.START, usual.END, usual.HOUR, usual.ID, usual.OTHER_ID)
+)
 _ID_ADVICE = "`id_col` (A,B joins two; 'file' takes the file's name)"
 
 

@@ -47,18 +47,22 @@ def times_from(
     date: Sequence[pl.Series], hour: pl.Series | None = None, minute: pl.Series | None = None
 ) -> Coded:
     """Dates, datetimes or text. `date` is one column, or the year, the month and the day."""
-    if len(date) == 1 and hour is None:
+    clock = [column for column in (hour, minute) if column is not None]
+    if len(date) == 1 and not clock:
         is_time = date[0].dtype in (pl.Datetime, pl.Date)
         return encode(date[0] if is_time else date[0].cast(pl.String))
-    clock = [column for column in (hour, minute) if column is not None]
     parts, codes = encode_together([*date, *clock])
-    days = _days(parts[: len(date)])
-    if not clock:
-        return Coded(days, codes)
-    joined = days + " " + _clocks(*parts[len(date) :]).fill_null("?")
+    times = _days(parts[: len(date)])
     # The first rows may all have been at midnight, in a column that has whole times.
-    is_whole_time = days.str.contains(r"\d:\d\d").fill_null(False)
-    return Coded(days.zip_with(is_whole_time, joined), codes)
+    is_whole_time = times.str.contains(r"\d:\d\d").fill_null(False)
+    if clock:
+        time_of_day = "0:00" if hour is None else _clocks(parts[len(date)]).fill_null("?")
+        times = times.zip_with(is_whole_time, times + " " + time_of_day)
+    if minute is not None:
+        up_to_hour = times.str.extract(r"^(.*[ Tt]\d{1,2}):00(:00(\.0+)?)?$")
+        with_minute = up_to_hour + ":" + _text(parts[-1]).fill_null("?").str.zfill(2)
+        times = with_minute.fill_null(times)
+    return Coded(times, codes)
 
 
 def _text(column: pl.Series) -> pl.Series:
@@ -76,7 +80,7 @@ def _days(parts: Sequence[pl.Series]) -> pl.Series:
     return parse_times(days.set(~is_day_number, None)).dt.to_string("%F").fill_null(days)
 
 
-def _clocks(hour: pl.Series, minute: pl.Series | None = None) -> pl.Series:
+def _clocks(hour: pl.Series) -> pl.Series:
     if hour.dtype == pl.Duration:
         hour = hour.dt.total_nanoseconds().cast(pl.Time)
     clocks = _text(hour).str.to_lowercase()
@@ -87,10 +91,5 @@ def _clocks(hour: pl.Series, minute: pl.Series | None = None) -> pl.Series:
     if clocks.str.contains(r"^0\.\d+$").any():  # a spreadsheet's fractions of a day
         seconds = (clocks.cast(pl.Float64, strict=False) * 86400).round().cast(pl.Int64)
         return (seconds * 1_000_000_000).cast(pl.Time, strict=False).cast(pl.String)
-    clocks = clocks.str.replace(spellings.HOUR_ALONE, "${1}:00")
-    if minute is None:
-        return clocks
-    on_the_hour = clocks.str.extract(r"^(\d+):00(:00)?$")
-    return (on_the_hour + ":" + _text(minute).str.zfill(2)).zip_with(
-        on_the_hour.is_not_null(), clocks
-    )
+    clocks = clocks.str.replace(r"^\D{1,5}(\d\d?)$", "${1}")  # a label, as in slot 7
+    return clocks.str.replace(spellings.HOUR_ALONE, "${1}:00")

@@ -45,9 +45,10 @@ def kind_of(name: str) -> Kind:
 def traffic_first(names: list[str]) -> list[str]:
     """`names` with volumes of traffic first, then loads and users, and otherwise in order."""
 
-    def rank(name: str) -> tuple[bool, bool]:
-        spelled = words(name)
-        return not re.search(_TRAFFIC, spelled), not re.search(_LOAD, spelled)
+    def rank(name: str) -> tuple[bool, bool, bool]:
+        is_traffic = bool(re.search(_TRAFFIC, words(name)))
+        is_load = bool(re.search(_LOAD, words(name)))
+        return not (is_traffic and kind_of(name).adds_over_periods), not is_traffic, not is_load
 
     return sorted(names, key=rank)
 

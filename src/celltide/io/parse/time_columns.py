@@ -36,16 +36,23 @@ def find_time(
     is_named_date = main.shape is not Shape.TIME and is_named(usual.DATE, main.name)
     if main.shape is Shape.DATE or is_named_date:
         return _with_time_of_day([main], others, table, find_ids)
-    return TimeColumns([main])
+    return TimeColumns([main], minute=next(filter(_is_minute, others), None))
 
 
-def may_hold_time(column: Column) -> bool:
-    """Whether an unread column looks like a time or a part of one."""
-    if is_named(f"{usual.END}|{usual.ID}|{usual.ASIDE}", column.name):
+def may_hold_time(column: Column, is_daily: bool) -> bool:
+    """Whether an unread column may hold the time of day of daily rows, or else their minute."""
+    if is_named(f"{usual.END}|{usual.ID}|{usual.ASIDE}|{usual.OTHER_ID}", column.name):
         return False
-    if column.shape in (Shape.TIME, Shape.DATE, Shape.CLOCK):
+    if column.shape in (Shape.TIME, Shape.DATE, Shape.CLOCK) or _counts_up_to(column, 55, step=5):
         return True
-    return _counts_up_to(column, 24) or _counts_up_to(column, 55, step=5)
+    is_labelled = all(re.fullmatch(r"\D{1,5}\d\d?", entry) for entry in column.sample() or [""])
+    return is_daily and (is_labelled or _counts_up_to(column, 24))
+
+
+def _is_minute(column: Column) -> bool:
+    # "Min" alone may be a minimum.
+    is_named_so = is_named(usual.MINUTE, column.name) and column.name.lower() != "min"
+    return is_named_so and _counts_up_to(column, 59)
 
 
 def _in_given_order(given: list[Column]) -> TimeColumns:
@@ -53,6 +60,8 @@ def _in_given_order(given: list[Column]) -> TimeColumns:
     rest = [column for column in given if column not in date]
     if len(rest) > 2:
         raise CelltideError("`time_col` takes a date, an hour and a minute at most")
+    if len(rest) == 1 and date[0].shape is Shape.TIME and _counts_up_to(rest[0], 55, step=5):
+        return TimeColumns(date, minute=rest[0])
     return TimeColumns(date, *rest)
 
 
@@ -100,14 +109,13 @@ def _with_time_of_day(
     if not hours:
         candidates = [column for column in others if _counts_up_to(column, 24)]
         hours = _telling_rows_apart(candidates, date, table, find_ids, at_least=12)
-    if not hours:
-        return TimeColumns(date)
+    if not hours:  # the first rows of a column of whole times may all be at midnight
+        return TimeColumns(date, minute=next(filter(_is_minute, others), None))
     hour = only(hours, "time of day", _DATE_AND_TIME)
-    candidates = [column for column in others if column is not hour and _counts_up_to(column, 59)]
-    # "Min" alone may be a minimum, so like any other name it has to prove itself.
-    minutes = [c for c in candidates if is_named(usual.MINUTE, c.name) and c.name.lower() != "min"]
+    others = [column for column in others if column is not hour]
+    minutes = list(filter(_is_minute, others))
     if not minutes:
-        candidates = [column for column in candidates if _counts_up_to(column, 55, step=5)]
+        candidates = [column for column in others if _counts_up_to(column, 55, step=5)]
         minutes = _telling_rows_apart(candidates, [*date, hour], table, find_ids, at_least=30)
     return TimeColumns(date, hour, minutes[0] if minutes else None)
 
@@ -145,7 +153,7 @@ def _telling_rows_apart(
     Such a column is all that differs between a cell's rows for one `time`. Unlike the number of a
     sector or a class of service, it reaches `at_least`, or starts at 0 if there is just one `time`.
     """
-    others = f"{usual.ASIDE}|{usual.ID}|{usual.VALUE}|.*(cell|sector|carrier)(id|no)?"
+    others = f"{usual.ASIDE}|{usual.ID}|{usual.VALUE}|{usual.OTHER_ID}"
     candidates = [c for c in candidates if not is_named(others, c.name)]
     if not candidates:
         return []

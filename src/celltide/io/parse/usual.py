@@ -11,6 +11,11 @@ OBJECT = f"[en]?cgi|[en]ci|(measobj|object|mo|sector|series|item|square|grid|are
 ANY_ID = "id|name"
 SITE = f"(site|bs|(ln|mr)?bts|basestation|station|[eg]?nodeb?|[eg]nb|ne|element){_LABEL}"
 ID = "|".join((UNIQUE_ID, CELL, OBJECT, ANY_ID, SITE))
+# Numbers that name something, and so are no counter and no hour.
+OTHER_ID = (
+    ".*(cell|sector|carrier|node|nodeb|enb|site|element)(id|no)|sector|carrier"
+    "|subnet(work)?(id)?|managedelement|ci|lac|tac|pci|earfcn"
+)
 
 START = (
     "(ds|ts|dt|(period|interval)?(start|begin)(date)?(time)?|(date)?time(stamp|interval|key|id)?"
