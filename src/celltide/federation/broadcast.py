@@ -33,4 +33,5 @@ def received(method: Method, payload: bytes) -> Params:
 
 def final_weights(method: Method, state: State) -> list[Params]:
     """Each of the coordinator's models as the last broadcast delivers it."""
+    method = method.at(state.period)
     return [received(method, broadcast(method, change)) for change in state.changes]

@@ -1,7 +1,8 @@
 """A method has three parts, each of which can be replaced: a model, a topology, an aggregation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from enum import Enum, auto
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from celltide.federation.aggregation import Aggregator, fedatt, fedavg, hierarch
 from celltide.federation.clustering import Clusterer, cluster
 from celltide.federation.site import Site
 from celltide.models.architecture import Architecture, Layout, Params, Vector
-from celltide.models.catalog import architecture_of, base_of, with_base
+from celltide.models.catalog import architecture_of, base_of, for_period, with_base
 from celltide.models.probe import probe
 from celltide.settings import SKETCH, Settings
 
@@ -55,6 +56,7 @@ class Method:
     architecture: Architecture
     topology: Topology
     aggregation: Aggregation
+    _by_period: dict[timedelta, "Method"] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def base(self) -> Params:
@@ -64,6 +66,15 @@ class Method:
     def on(self, base: Params) -> "Method":
         """The method on a saved model's or run's `base`, since the shipped prior may change."""
         return replace(self, architecture=with_base(self.architecture, base))
+
+    def at(self, period: timedelta) -> "Method":
+        """The method for data of `period`, since daily data has an architecture of its own."""
+        if period not in self._by_period:
+            architecture = for_period(self.architecture, self.settings, period)
+            if architecture is self.architecture:
+                return self
+            self._by_period[period] = replace(self, architecture=architecture)
+        return self._by_period[period]
 
     @cached_property
     def initial(self) -> Params:

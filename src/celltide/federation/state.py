@@ -127,7 +127,7 @@ def stages_of(method: Method) -> list[Stage]:
     if not method.topology.federated:
         return [Stage.TRAIN, Stage.DONE]
     has = {
-        Stage.PILOT: method.aggregation.clusterer and not settings.epsilon,
+        Stage.PILOT: method.aggregation.clusterer and method.layout.size and not settings.epsilon,
         Stage.TRAIN: method.layout.size,
         Stage.VALIDATE: method.layout.size,
         Stage.CURVES: settings.curves,
@@ -199,6 +199,7 @@ def begin(method: Method, sites: Iterable[str], coverage: Coverage, masked: bool
 
     Sums are the same whether they are `masked` or not, so one process may do without.
     """
+    method = method.at(coverage.period)
     names = tuple(sorted(sites))
     rounds = _rounds(method, len(names))
     state = State(
@@ -228,6 +229,7 @@ def go_on(
     Sites that have gone leave, and new ones have no cluster yet. `rounds` are by default a sixth
     of the first training's, and at least two.
     """
+    method = method.at(ended.period)
     settings = method.settings
     if not method.topology.federated:
         raise CelltideError(f"`method={settings.method}` is not federated; train it again")

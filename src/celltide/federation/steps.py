@@ -35,7 +35,7 @@ def requests(method: Method, state: State, absent: Collection[str] = ()) -> dict
     present = np.arange(len(state.sites))
     if absent:
         present = present[[site not in absent for site in state.sites]]
-    asked = procedure_of(method, state.stage).ask(state, present)
+    asked = procedure_of(method.at(state.period), state.stage).ask(state, present)
     return {state.sites[site]: pack_request(asked[site]) for site in sorted(asked)}
 
 
@@ -47,6 +47,7 @@ def site_step(
     A real site must store its next state before the upload goes out.
     """
     request = unpack_request(message)
+    method = method.at(request.period)
     _check(method, site, request)
     if request.calendar != site.history.calendar:
         site = replace(site, history=replace(site.history, calendar=request.calendar))
@@ -76,6 +77,7 @@ def coordinator_step(
     That ends the round, unless the next state is `pending`. Damaged uploads are left out. Without a
     quorum the model stays as it is, and the stage repeats.
     """
+    method = method.at(state.period)
     longest = 4 * method.layout.size + LONGEST_EXTRA
     messages: dict[int, bytes] = {}
     intact: dict[int, Upload] = {}

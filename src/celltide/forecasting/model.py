@@ -18,7 +18,7 @@ from celltide.forecasting.matching import KnownCounter, counter_places
 from celltide.forecasting.prediction import Predictor, in_batches
 from celltide.forecasting.series import rows_of
 from celltide.models.architecture import Architecture, Params
-from celltide.models.catalog import architecture_name, base_of
+from celltide.models.catalog import architecture_name, base_of, for_period
 from celltide.models.curves import Curves
 from celltide.models.named import parameter_count
 from celltide.settings import Settings
@@ -77,6 +77,10 @@ class Model:
     epsilon: float | None = None  # of all of those together, under differential privacy
     ledger: list[dict[str, Any]] = field(default_factory=list, repr=False)
     custom: tuple[str, ...] = ()  # the parts that the user brought, such as "aggregator"
+
+    def __post_init__(self) -> None:
+        architecture = for_period(self.architecture, self.settings, self.period)
+        object.__setattr__(self, "architecture", architecture)
 
     def calibrated(
         self, panel: Panel, member: Ints | None = None, progress: Progress = silent

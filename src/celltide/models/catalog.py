@@ -1,11 +1,13 @@
 """From settings to an architecture, and to the calendar that it reads."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from celltide.core.calendar import Calendar
 from celltide.core.panel import Panel
 from celltide.models.architecture import Architecture, Params
 from celltide.models.baselines import SVR, SVR_EXAMPLES, Repeat
+from celltide.models.daily.model import Daily, daily_prior, serves
 from celltide.models.demand import ordinary_demand
 from celltide.models.history import History
 from celltide.models.lags import Window
@@ -37,7 +39,17 @@ def architecture_of(settings: Settings) -> Architecture:
         lstm = DualLSTM(settings.adjacent, settings.passes, settings.dropout, proximal)
         # Only a federation validates, so nothing else has a use for values held out.
         return Windowed(lstm, window, hold_out=settings.hold_out and settings.federated)
-    return Tide(prior() if settings.prior else {}, settings.passes, proximal)
+    return Tide(prior() | daily_prior() if settings.prior else {}, settings.passes, proximal)
+
+
+def for_period(architecture: Architecture, settings: Settings, period: timedelta) -> Architecture:
+    """The default architecture is two networks on one base: `Daily`, and `Tide` for the rest."""
+    base = base_of(architecture)
+    if isinstance(architecture, Tide) and serves(base, period):
+        return Daily(base)
+    if isinstance(architecture, Daily) and not serves(base, period):
+        return with_base(architecture_of(settings), base)
+    return architecture
 
 
 def is_default(settings: Settings) -> bool:
@@ -52,12 +64,12 @@ def history_of(settings: Settings, panel: Panel) -> History:
 
 def base_of(architecture: Architecture) -> Params:
     """The weights that `architecture` holds fixed, beside those that it trains."""
-    return architecture.base if isinstance(architecture, Tide) else {}
+    return architecture.base if isinstance(architecture, Tide | Daily) else {}
 
 
 def with_base(architecture: Architecture, base: Params) -> Architecture:
     """`architecture` on the fixed weights of a saved model or run, as the shipped ones change."""
-    if base and isinstance(architecture, Tide):
+    if base and isinstance(architecture, Tide | Daily):
         return replace(architecture, base=base)
     return architecture
 
