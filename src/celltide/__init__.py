@@ -8,6 +8,7 @@ from celltide.core.lazy import lazy_names
 if TYPE_CHECKING:
     from celltide.advice.adviser import advise
     from celltide.alerts.api import alerts
+    from celltide.capacity.planner import capacity
     from celltide.data.reading import read
     from celltide.forecasting.evaluation import evaluate
     from celltide.forecasting.forecaster import Forecaster
@@ -21,6 +22,7 @@ __all__ = [
     "Forecaster",
     "advise",
     "alerts",
+    "capacity",
     "evaluate",
     "plan_uplink",
     "plot",
@@ -33,6 +35,7 @@ _HOMES = {
     "Forecaster": "forecasting.forecaster",
     "advise": "advice.adviser",
     "alerts": "alerts.api",
+    "capacity": "capacity.planner",
     "evaluate": "forecasting.evaluation",
     "plan_uplink": "planning.planner",
     "plot": "report.plotting",

@@ -7,6 +7,7 @@ import typer
 from celltide.cli import federation
 from celltide.cli.advise import advise
 from celltide.cli.alerts import alerts
+from celltide.cli.capacity import capacity
 from celltide.cli.common import Body, command, forgiving_console
 from celltide.cli.demo import demo
 from celltide.cli.forecasting import backtest, forecast
@@ -41,6 +42,7 @@ add(app, train)
 add(app, forecast)
 add(app, backtest)
 add(app, advise)
+add(app, capacity)
 add(app, alerts)
 add(app, update)
 add(app, restore)

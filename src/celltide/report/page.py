@@ -15,6 +15,7 @@ from markupsafe import Markup
 
 from celltide.advice.result import Advice
 from celltide.alerts.result import Alerts
+from celltide.capacity.result import CapacityPlan
 from celltide.core.errors import CelltideError
 from celltide.core.files import write_bytes
 from celltide.core.panel import Panel
@@ -24,7 +25,7 @@ from celltide.forecasting.evaluation import Evaluation
 from celltide.io.writing import Place, check_place
 from celltide.report.cards import Chart, Section
 from celltide.report.packing import pack
-from celltide.report.sections import accuracy, advice, alerts, totals
+from celltide.report.sections import accuracy, advice, alerts, capacity, totals
 from celltide.report.views import Chapter, View
 
 REPORT = "report.html"
@@ -34,10 +35,11 @@ SCRIPTS = (
     *("views", "detail", "finder", "map", "main"),
 )
 
-Result = Advice | Alerts | Evaluation
+Result = Advice | Alerts | CapacityPlan | Evaluation
 
 CHAPTERS: dict[type, Callable[[Any], Chapter]] = {
     Advice: advice.chapter,
+    CapacityPlan: capacity.chapter,
     Alerts: alerts.chapter,
     Evaluation: lambda each: (totals if each.group_by else accuracy).chapter(each),
 }

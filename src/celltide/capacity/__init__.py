@@ -1,0 +1,1 @@
+"""Which cells run out of capacity, and in which month."""
