@@ -20,8 +20,6 @@ FACTORS = {"NaN": np.nan, "1,000-fold": 1000.0, "Sign flipped": -1.0}
 SETUPS: dict[str, dict[str, Any]] = {
     "Default": {},
     "No prior": {"prior": False},
-    "Single updates": {"codec": "deadzone"},
-    "Single updates, the paper's attention": {"bounded": False},
 }
 
 

@@ -37,11 +37,11 @@ SETUPS: dict[str, dict[str, Any]] = {
 
 
 def cost() -> None:
-    """Quantile loss over that of `rounds=0`."""
+    """Quantile loss over that of `rounds=0`, a day ahead."""
     row("Task", *SETUPS)
     table = []
     for name, task in tasks().items():
-        if task.about["suite"] == "new":  # its cells have to be launched, as a scorer does
+        if task.about["suite"] != "day":
             continue
         country = task.about.get("country")
         alone = task.run(Forecaster(rounds=0, country=country))["sql"]

@@ -11,7 +11,9 @@ from celltide import Forecaster
 from celltide.data.generator import generate
 from celltide.federation.aggregation import Updates, fedatt
 from celltide.federation.local import LocalRunner, local_sites
+from celltide.federation.messages import Stage, Upload, pack_upload, unpack_request, unpack_upload
 from celltide.federation.methods import method_of
+from celltide.federation.rounds import rounds
 from celltide.federation.sketch import sketch_for
 from celltide.federation.sums import Field, Form, groups_by_cluster
 from celltide.models.curves import shares
@@ -156,3 +158,20 @@ def test_each_counter_has_curves_over_the_sites_that_report_it():
     assert [each.sites[0] for each in curves.values()] == [5, 4]
     expected = true_shares(both.only("users")).mean(axis=0)
     np.testing.assert_allclose(curves["users"].shares[0], expected, atol=0.008)
+
+
+def test_training_goes_on_in_smaller_groups_when_a_site_keeps_spoiling_its_sum():
+    method = method_of(Settings(method="fedavg", rounds=1, curves=False), Scripted(signs(1)))
+    runner = LocalRunner(method, local_sites(method, PANEL))
+
+    def exchange(asked):
+        uploads, spoiler = runner.exchange(asked), PANEL.ids[0]
+        request = unpack_request(asked[spoiler])
+        if request.stage is Stage.TRAIN:
+            payload = unpack_upload(uploads[spoiler], request.round, 10**6).payload
+            uploads[spoiler] = pack_upload(Upload(request.round, payload[::-1]))
+        return uploads
+
+    *_, state = rounds(method, runner.begin(), exchange)
+    assert [list(map(len, entry.groups)) for entry in state.ledger[:2]] == [[], [8, 8]]
+    assert state.trained == 1 and state.changes.any()

@@ -56,13 +56,18 @@ def sites_needed(settings: Settings, sites: int) -> int:
     return max(ceil(round(settings.quorum * sites, 9)), for_a_sum)
 
 
+def _attending(entry: Entry) -> int:
+    """A sum is rejected as a whole, although most of its sites did their part."""
+    return entry.answered if entry.groups is None else entry.asked - len(entry.missing)
+
+
 def _check_progress(settings: Settings, state: State, missed: list[Entry]) -> None:
     """Stop a run whose last rounds have all `missed` their quorum.
 
     In a small federation one dropout can spoil a sum although most sites answer, so such rounds
     get more tries.
     """
-    last_few = [(entry.answered, entry.asked) for entry in missed[-TRIES:]]
+    last_few = [(_attending(entry), entry.asked) for entry in missed[-TRIES:]]
     deserted = all(answered < max(settings.quorum * asked, 1) for answered, asked in last_few)
     if len(missed) < (TRIES if deserted else TRIES_AT_A_SUM):
         return

@@ -36,6 +36,7 @@ from celltide.federation.sums import Field, Form, Sum, cluster_of, groups_by_clu
 from celltide.settings import LARGEST_GROUP
 
 USUAL_GROUP = 32  # sites at most, unless there is noise to share. Larger sums need wider numbers
+GROUP_ON_A_RETRY = 8  # so that sites which spoil their groups' sums leave some groups sound
 NOISE_MAKERS = 0.6  # under differential privacy, this share of a group makes all the noise needed
 LONGEST_ADVERT = 4160
 
@@ -179,7 +180,9 @@ class Summed(Procedure):
 
     def _ask_for_numbers(self, state: State, sites: Ints) -> dict[int, Request]:
         private, fewest = self.method.settings.epsilon is not None, self._fewest(state)
-        most = LARGEST_GROUP if private else max(USUAL_GROUP, 2 * fewest)
+        retry = bool(state.ledger) and not state.ledger[-1].quorum
+        usual = GROUP_ON_A_RETRY if retry else USUAL_GROUP
+        most = LARGEST_GROUP if private else max(usual, 2 * fewest)
         planned = groups_by_cluster(sites, state.clusters[sites], fewest, most)
         clusters = np.array([cluster_of(state.clusters[each]) for each in planned], int)
         asked: dict[int, Request] = {}
