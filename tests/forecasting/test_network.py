@@ -1,5 +1,6 @@
 """The default model's parts against plain references."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,8 +13,8 @@ from celltide.data.generator import generate
 from celltide.models.architecture import Query
 from celltide.models.history import History
 from celltide.models.named import parameter_count
-from celltide.models.tide import split
-from celltide.models.tide.examples import examples
+from celltide.models.tide import adapter, split
+from celltide.models.tide.examples import examples, losses
 from celltide.models.tide.features import InputNames, outlook
 from celltide.models.tide.model import Tide, prior
 from celltide.models.tide.network import KNOTS, head, interpolation, pinball, trunk
@@ -45,6 +46,24 @@ def test_numpy_and_jax_agree():
         for xp in (np, jnp)
     )
     np.testing.assert_allclose(plain, compiled, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("size", [0, 3, 300])
+def test_the_adapter_s_gradient_is_that_of_jax(size):
+    """The largest adapter reaches the limits of the gaps."""
+    rng, base = np.random.default_rng(0), prior()
+    batch = split.for_training(History.of(generate(3, 20)), NAMES, rng, 10, 24)
+    hidden = trunk(np, base, batch.origin, batch.target)
+    blank = adapter.blank_adapter(base)
+    point = {name: rng.normal(0, size, zeros.shape).astype("f4") for name, zeros in blank.items()}
+
+    def loss(point):
+        knots = head(jnp, adapter.adapted(base, point), hidden, batch.offsets)
+        return losses(jnp, knots, batch).mean()
+
+    found = adapter.gradient(base, point, hidden, batch)
+    for name, expected in jax.grad(loss)(point).items():
+        np.testing.assert_allclose(found[name], expected, atol=1e-3 * np.abs(expected).max())
 
 
 def test_interpolation_is_exact_for_a_logistic_distribution():

@@ -20,14 +20,13 @@ def _descend(
     start: Any,
     batches: Any,
     proximal: float,
-    *fixed: Any,
 ) -> Any:
     def with_pull_to_start(slope: jax.Array, weight: jax.Array, first: jax.Array) -> jax.Array:
         return slope + proximal * (weight - first)
 
     def step(carry: tuple[Any, Any], batch: Any) -> tuple[tuple[Any, Any], None]:
         params, state = carry
-        gradient = jax.grad(loss)(params, batch, *fixed)
+        gradient = jax.grad(loss)(params, batch)
         gradient = jax.tree.map(with_pull_to_start, gradient, params, start)
         change, state = optimiser.update(gradient, state, params)
         return (optax.apply_updates(params, change), state), None
@@ -42,13 +41,11 @@ def descend(
     params: Params,
     batches: Any,
     proximal: float = 0.0,
-    *fixed: Any,
 ) -> Params:
     """Take one step for each entry along the first axis of `batches`, from a fresh optimiser.
 
-    `proximal` is FedProx's μ, and `fixed` are further arguments of `loss`. The loop compiles once
-    for each loss, optimiser and batch shape.
+    `proximal` is FedProx's μ. The loop compiles once for each loss, optimiser and batch shape.
     """
     with jax.enable_x64(False):  # whatever JAX_ENABLE_X64 says, so that every site agrees
-        trained = _descend(loss, optimiser, params, batches, np.float32(proximal), *fixed)
+        trained = _descend(loss, optimiser, params, batches, np.float32(proximal))
     return jax.device_get(trained)

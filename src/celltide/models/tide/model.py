@@ -11,14 +11,13 @@ from safetensors.numpy import load
 from celltide.core.arrays import Floats
 from celltide.models.architecture import Params, Query
 from celltide.models.history import History
+from celltide.models.tide import adapter
+from celltide.models.tide.adapter import adapted, blank_adapter
 from celltide.models.tide.context import LONGEST_LEAD_DAYS
 from celltide.models.tide.examples import Examples, loss, losses
 from celltide.models.tide.features import InputNames
 from celltide.models.tide.network import (
-    HEAD,
     MEDIAN,
-    adapted,
-    blank_adapter,
     head,
     interpolation,
     random_weights,
@@ -31,7 +30,7 @@ STEPS, ORIGINS, LEADS = 2, 10, 24  # of a one-cell site's round; origins and lea
 WEIGHT_FILES = ("prior.safetensors", "peers.safetensors")
 ENOUGH_DAYS = 18
 SIZES = (1, 3, 8, 32)  # larger sites take larger batches, in few sizes since each is compiled
-MIX_RATE, SPREAD_RATE, SCRATCH_RATE = 150.0, 15.0, 8e-4
+SCRATCH_RATE = 8e-4
 TRUST_PULL = 0.1  # how strongly a cell is drawn to the network's verdict, in its own losses
 
 
@@ -43,20 +42,11 @@ def prior() -> Params:
 
 
 @cache
-def _optimiser(adapter: bool) -> Any:
+def _scratch_optimiser() -> Any:
+    """One object, so that the training loop is compiled once."""
     import optax
 
-    if not adapter:
-        return optax.adam(SCRATCH_RATE)
-    rates = {"mix": optax.sgd(MIX_RATE), "spread": optax.sgd(SPREAD_RATE)}
-    return optax.partition(rates, {name: name for name in rates})
-
-
-def _adapter_loss(adapter: Any, batch: tuple[Any, Examples], base: Any) -> Any:
-    import jax.numpy as jnp
-
-    hidden, given = batch
-    return losses(jnp, head(jnp, adapted(base, adapter), hidden, given.offsets), given).mean()
+    return optax.adam(SCRATCH_RATE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,23 +80,21 @@ class Tide:
         return [head(np, adapted(self.base, each), shared, given.offsets) for each in candidates]
 
     def train(self, params: Params, history: History, rng: np.random.Generator) -> Params:
-        from celltide.models.descent import descend
-
         size = max(size for size in SIZES if size <= len(history.values))
         steps, rows = STEPS * self.passes, ORIGINS * size
-        batch = for_training(history, self._names, rng, steps * rows, LEADS)
-        if not batch.weight.any():
+        drawn = for_training(history, self._names, rng, steps * rows, LEADS)
+        if not drawn.weight.any():
             return params
-        if self.base:  # cells share their good and bad days, so a few days tell little
-            days = history.values.shape[1] / history.per_day
-            batch = batch._replace(weight=batch.weight * min(days / ENOUGH_DAYS, 1) ** 2)
-        batches = Examples(*(a.reshape(steps, rows, *a.shape[1:]) for a in batch))
-        optimiser = _optimiser(bool(self.base))
+        by_step = Examples(*(array.reshape(steps, rows, *array.shape[1:]) for array in drawn))
         if not self.base:
-            return descend(loss, optimiser, params, batches, self.proximal)
-        hidden = trunk(np, self.base, batch.origin, batch.target).reshape(steps, rows, LEADS, -1)
-        fixed = {name: self.base[name] for name in HEAD}
-        return descend(_adapter_loss, optimiser, params, (hidden, batches), self.proximal, fixed)
+            from celltide.models.descent import descend
+
+            return descend(loss, _scratch_optimiser(), params, by_step, self.proximal)
+        # Cells share their good and bad days, so a few days tell little.
+        days = history.values.shape[1] / history.per_day
+        by_step = by_step._replace(weight=by_step.weight * min(days / ENOUGH_DAYS, 1) ** 2)
+        batches = [Examples(*arrays) for arrays in zip(*by_step, strict=True)]
+        return adapter.trained(self.base, params, batches, self.proximal)
 
     def validate(self, candidates: list[Params], history: History) -> Floats:
         count = len(history.values)

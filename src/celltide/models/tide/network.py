@@ -12,14 +12,14 @@ KNOTS = np.array(
 )
 MEDIAN = len(KNOTS) // 2
 WIDTH, GATES, BLOCKS = 64, 64, 2
-HEAD = ("mix", "mix_bias", "spread", "spread_bias", "hidden_basis", "offset_basis")
+MIX_SLOPE, STRETCH_SLOPE, LOG_STRETCH_LIMITS = 0.25, 0.5, (-8, 5)
 
 # Row k adds the k-th gap to every knot on its far side from the median, so knots never cross.
 _gap, _knot = np.ogrid[: len(KNOTS) - 1, : len(KNOTS)]
 FROM_MEDIAN = (_knot > _gap).astype(np.float32) - (_gap < MEDIAN)
 # Untrained, the gaps are those of a logistic distribution.
 _LOGITS = np.log(KNOTS / (1 - KNOTS))
-_LOGISTIC_LADDER = (FROM_MEDIAN * np.diff(_LOGITS)[:, None] * 0.6).astype(np.float32)
+LOGISTIC_LADDER = (FROM_MEDIAN * np.diff(_LOGITS)[:, None] * 0.6).astype(np.float32)
 
 
 def random_weights(seed: int, origin: int, target: int, offsets: int) -> Params:
@@ -59,6 +59,13 @@ def trunk(xp: Any, params: Any, origin: Any, target: Any) -> Any:
     return hidden.reshape(rows, leads, -1)
 
 
+def weights_and_stretch(xp: Any, params: Any, hidden: Any) -> tuple[Any, Any]:
+    """The last layer: a weight from -1 to 1 for each offset, and a factor for each gap."""
+    weights = xp.tanh(MIX_SLOPE * (hidden @ params["mix"] + params["mix_bias"]))
+    log_stretch = STRETCH_SLOPE * (hidden @ params["spread"] + params["spread_bias"])
+    return weights, xp.exp(xp.clip(log_stretch, *LOG_STRETCH_LIMITS))
+
+
 def mix_and_stretch(xp: Any, params: Any, hidden: Any, offsets: Any) -> tuple[Any, Any]:
     """For each (row, lead): a mix of the offsets, and a positive factor for each gap.
 
@@ -67,34 +74,15 @@ def mix_and_stretch(xp: Any, params: Any, hidden: Any, offsets: Any) -> tuple[An
     """
     rows, leads, _ = hidden.shape
     hidden, offsets = hidden.reshape(rows * leads, -1), offsets.reshape(rows * leads, -1)
-    weights = xp.tanh(0.25 * (hidden @ params["mix"] + params["mix_bias"]))
+    weights, stretch = weights_and_stretch(xp, params, hidden)
     mix = xp.einsum("nk,nk->n", weights, offsets)
-    stretch = xp.exp(xp.clip(0.5 * (hidden @ params["spread"] + params["spread_bias"]), -8, 5))
     return mix.reshape(rows, leads, 1), stretch.reshape(rows, leads, -1)
 
 
 def head(xp: Any, params: Any, hidden: Any, offsets: Any) -> Any:
     """The `KNOTS` quantiles of each (row, lead), in units of the scale."""
     median, stretch = mix_and_stretch(xp, params, hidden, offsets)
-    return median + stretch @ _LOGISTIC_LADDER
-
-
-def blank_adapter(base: Params) -> Params:
-    """An adapter that changes nothing. Its last row stands for the head's biases."""
-    shapes = {name: (len(base[name]) + 1, base[name].shape[1]) for name in ("mix", "spread")}
-    return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-
-
-def adapted(base: Any, adapter: Any) -> Any:
-    """The head of `base` plus `adapter`, which is written in the whitening bases of `base`."""
-    mix = base["hidden_basis"] @ adapter["mix"] @ base["offset_basis"].T
-    spread = base["hidden_basis"] @ adapter["spread"]
-    return {
-        "mix": base["mix"] + mix[:-1],
-        "mix_bias": base["mix_bias"] + mix[-1],
-        "spread": base["spread"] + spread[:-1],
-        "spread_bias": base["spread_bias"] + spread[-1],
-    }
+    return median + stretch @ LOGISTIC_LADDER
 
 
 def pinball(xp: Any, forecast: Any, truth: Any) -> Any:
