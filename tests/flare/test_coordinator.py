@@ -171,6 +171,20 @@ def test_a_lone_counter_may_have_another_name_at_each_site(federation):
     assert_frame_equal(found.predict(own), expected.predict(own))
 
 
+def test_daily_data_shares_curves_and_trains_no_weights(federation):
+    for site in SITES:
+        federation.start(site, freq="1d")
+    assert [entry.stage for entry in federation.train().state.ledger] == ["curves", "done"]
+    reading = {"site_col": "region", "freq": "1d"}
+    federation.export(16)
+    assert federation.update().record.outcome.outcome == "adopted"
+    expected = Forecaster(smallest_group=2, rounds=2).fit(traffic(15, 17), **reading)
+    expected.update(traffic(16, 17))
+    own = traffic(16, 17).filter(region="north")
+    found = Forecaster.load(federation.model("north")).predict(own, **reading)
+    assert_frame_equal(found, expected.predict(own, **reading))
+
+
 def test_a_site_s_floor_is_refused_before_the_first_round(federation):
     federation.start("west", Floor())
     refused = federation.train()

@@ -33,7 +33,7 @@ def save_site_model(method: Method, final: Request, panel: Panel, out: Path) -> 
     model = Model(
         settings=method.settings,
         architecture=method.architecture,
-        members=[received(method, final.weights[0])],
+        members=[received(method.at(final.period), final.weights[0])],
         period=final.period,
         calendar=final.calendar,
         trust=final.trust,

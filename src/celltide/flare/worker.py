@@ -146,7 +146,8 @@ class SiteWorker:
                 self._say_once(f"Site {self._name} cannot update {self._out}: {error}")
                 return Unavailable("its data cannot update its model, and its own log says why")
             has_new_data = fingerprint(data.panel) != model.fingerprint
-        if self._warm_for != greeting.run and method.settings.rounds:
+        method = method.at(data.site.history.period)
+        if self._warm_for != greeting.run and method.settings.rounds and method.layout.size:
             # Train once for nothing, so that compiling does not count against a round's deadline.
             method.architecture.train(method.initial, data.site.history, np.random.default_rng(0))
             self._warm_for = greeting.run
