@@ -118,7 +118,9 @@ def test_habits_raise_nothing_and_do_not_hide_an_outage():
     values[2, weekday >= 5] = 0
     values[3, weekday >= 5] *= 0.3
     values[4, :-8] = np.nan  # it has just gone on air
-    assert listed(values) == {("c001", "outage", 14, 17)}
+    values[5, 7 * 24 : 12 * 24] = 0  # an earlier outage is no habit
+    values[5, -3:] = 0
+    assert listed(values) == {("c001", "outage", 14, 17), ("c005", "outage", 21, 24)}
 
 
 def test_planned_sleep_and_known_events_raise_nothing():
@@ -228,6 +230,25 @@ def test_the_day_on_which_the_clocks_change(change):
     table = celltide.alerts(panel_of(values, grid), false_alarms=RARE).table
     hours = [(change + hour * HOUR).replace(tzinfo=zone) for hour in (18, 22)]
     assert table.select("unique_id", "start", "end").rows() == [("c000", *hours)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("per_day", [1, 24])
+def test_odd_series_give_a_sound_table(per_day):
+    values = traffic(cells=9, days=12, per_day=per_day)
+    values[0] = 0
+    values[1] = 7
+    values[2, :-1] = np.nan
+    values[3, 1:] = np.nan
+    values[4, ::2] = np.nan
+    values[5, -1] = 1e30
+    values[6, :-per_day] = 0
+    values[7] *= 1e-20
+    grid = Grid(START, DAY / per_day)
+    for rows in (np.arange(9), np.array([0]), np.array([1, 2])):
+        table = celltide.alerts(panel_of(values[rows], grid), last="2d").table
+        assert (table["severity"].is_between(1, 1e9) & (table["start"] < table["end"])).all()
+        assert not {"c000", "c001", "c007"} & set(table["unique_id"])
 
 
 def test_one_cell_alone():

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from celltide.alerts import veto
 from celltide.alerts.baseline import (
     FEWEST_PEERS,
     Profiles,
@@ -32,7 +33,6 @@ from celltide.alerts.runs import OF_NETWORK, Noise, StrongestRuns
 from celltide.alerts.shifts import Shifts, daily_levels, strongest_shifts
 from celltide.alerts.thresholds import threshold
 from celltide.core.arrays import Flags, Floats, Ints
-from celltide.core.gaps import mean_of
 from celltide.core.panel import Panel
 from celltide.core.threads import parallel_map
 from celltide.forecasting.model import Model
@@ -41,7 +41,6 @@ _FEWEST_SAMPLED, _MOST_SAMPLED = 160, 2000  # cells
 _PAST_ALARMS = 40  # the sample should hold about this many days that pass a threshold
 _SHARE_OF_SHIFTS, _SHARE_OF_SHIFTS_IF_DAILY = 0.15, 0.5  # in the false alarms
 _NETWORK_RATE = 0.02  # of days, on which the network as a whole is listed by chance
-_CARRIED_OVER = 0.5  # in logs: a day that ended this far from usual was already in a run
 _BLOCK_VALUES = 1 << 18  # judged in one go, so that they stay in the cache
 
 
@@ -76,20 +75,19 @@ class Detector:
         loads = Loads.of(sampled, days)
         profiles = Profiles.of(loads.logs, days)
         weights = network_weights(profiles, days)
-        past = slice(days.first_compared, days.past)
         residuals = profiles.residuals(weights)
-        errors = _forecast_errors(model, sampled, loads, days, days.first_compared)
+        errors = veto.forecast_errors(model, sampled, loads, days, days.first_compared)
+        past_days = days.past - days.first_compared  # of `errors`
 
         # A site with too few cells to show the network has it from the federation's sums.
         movement = None
         if len(sample) < FEWEST_PEERS:
-            movement = Movement.of_federation(
-                model.curves.get(model.conformed(panel).names[0]), days
-            )
+            own_name = model.conformed(panel).names[0]
+            movement = Movement.of_federation(model.curves.get(own_name), days)
         if movement is None:
             movement = Movement.of_cells(profiles, days)
             change = shared_change(residuals)
-            network_errors = network_median(errors)[days.past - days.first_compared :]
+            network_errors = network_median(errors)[past_days:]
         else:
             change = np.nan_to_num(movement.residuals)
             network_errors = movement.residuals[days.past :]  # nothing forecasts the curve
@@ -97,14 +95,9 @@ class Detector:
 
         residuals -= change
         errors -= shared_change(errors)
-        noise = Noise.of(residuals, days)
-        past_runs = _vetoed(
-            noise.past_runs(residuals[:, past]),
-            noise.past_runs(errors[:, : days.past - days.first_compared]),
-            _carried_over(residuals, days)[:, past],
-        )
+        past_runs = veto.past_runs(Noise.of(residuals, days), residuals, errors[:, :past_days])
         levels = daily_levels(profiles.deviations) - level
-        shift_evidence = strongest_shifts(levels, days, first_day=0).evidence[:, past]
+        shift_evidence = strongest_shifts(levels, days, days.first_compared).evidence[:, :past_days]
         return cls(
             panel,
             days,
@@ -154,10 +147,10 @@ class Detector:
         cells = self.panel.take(rows)
         loads = Loads.of(cells, days)
         residuals = Profiles.of(loads.logs, days).residuals(self.weights) - self.change
-        errors = _forecast_errors(self.model, cells, loads, days, days.past)
+        errors = veto.forecast_errors(self.model, cells, loads, days, days.past)
         errors -= shared_change(errors[np.isin(rows, self.sample)])
         noise = Noise.of(residuals, days)
-        runs = _judged_runs(noise, residuals, errors, days)
+        runs = veto.judged_runs(noise, residuals, errors)
         found = _run_findings(runs, self.run_threshold, days)
         return found.with_columns(row=rows[found["row"].to_numpy()])
 
@@ -167,59 +160,11 @@ def spread_rows(count: int, most: int) -> Ints:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-def _forecast_errors(
-    model: Model, panel: Panel, loads: Loads, days: Days, first_day: int
-) -> Floats:
-    """For the days from `first_day` on: the log loads less those forecast at the day's start."""
-    positions = days.positions[first_day:]
-    forecasts = np.full((len(panel.ids), *positions.shape), np.nan)
-    has_past = np.flatnonzero(positions[:, 0] > 0)
-    ends = positions[has_past, 0]
-    leads = positions - positions[:, :1]
-    rows, row_ends, medians = model.forecast(panel, ends, int(leads.max()) + 1, np.array([0.5]))
-    day = has_past[np.searchsorted(ends, row_ends)]
-    forecasts[rows, day] = np.take_along_axis(medians[..., 0], leads[day], axis=1)
-    return loads.logs[:, first_day:] - loads.scale.logs(forecasts)
-
-
-def _judged_runs(
-    noise: Noise, residuals: Floats, forecast_errors: Floats, days: Days
-) -> StrongestRuns:
-    """`residuals` are of all days, and `forecast_errors` of the judged ones."""
-    runs = noise.judged_runs(residuals[:, days.past :])
-    carried_over = _carried_over(residuals, days)[:, days.past :]
-    return _vetoed(runs, noise.judged_runs(forecast_errors), carried_over)
-
-
-def _vetoed(
-    runs: StrongestRuns, in_forecast_errors: StrongestRuns, carried_over: Floats
-) -> StrongestRuns:
-    """`runs` with no more evidence than the forecast's errors give.
-
-    A forecast has no say about a run that began the day before, since it has followed that run.
-    """
-    goes_on = (runs.first == 0) & (
-        np.where(runs.is_surge, carried_over, -carried_over) > _CARRIED_OVER
-    )
-    vetoed = np.minimum(runs.evidence, in_forecast_errors.evidence)
-    return runs._replace(evidence=np.where(goes_on, runs.evidence, vetoed))
-
-
-def _carried_over(residuals: Floats, days: Days) -> Floats:
-    """`[cell, day]`: the mean residual over the last quarter of the day before.
-
-    It is zero on a holiday, which is the forecast's to know about however long it has lasted.
-    """
-    carried_over = np.zeros(residuals.shape[:2])
-    carried_over[:, 1:] = mean_of(residuals[:, :-1, -max(days.slots // 4, 1) :], axis=2)
-    return np.where(days.is_holiday[:, 0], 0, carried_over)
-
-
 def _network_findings(movement: Movement, forecast_errors: Floats, days: Days) -> pl.DataFrame:
     """The network is judged like one more cell, but for smaller changes."""
     residuals = movement.residuals[None]
     noise = Noise.of(residuals, days, OF_NETWORK)
-    runs = _judged_runs(noise, residuals, forecast_errors[None], days)
+    runs = veto.judged_runs(noise, residuals, forecast_errors[None])
     past_evidence = noise.past_runs(residuals[:, days.first_compared : days.past]).evidence
     shifts = strongest_shifts(movement.levels[None], days, days.past)
     needed = threshold(past_evidence, _NETWORK_RATE)

@@ -63,7 +63,7 @@ def downtime(loads: Loads, mean_logs: Floats, days: Days, knows_availability: bo
 def _runs_reaching(down: Flags, unbroken: Flags, period: int) -> tuple[Ints, Ints, Ints]:
     """The row, `first` and `end` of each run of `down` that ends after `period`.
 
-    StrongestRuns that are in one stretch of `unbroken` count as one.
+    Runs that are in one stretch of `unbroken` count as one.
     """
     rows, periods = np.nonzero(down)
     stretch = np.cumsum(~unbroken, axis=1)[rows, periods]
@@ -80,11 +80,13 @@ def _habit(down: Flags, counted: Flags, days: Days) -> Floats:
     shape = (len(down), days.count, days.slots)
     down, counted = down.reshape(shape), counted.reshape(shape)
 
-    def share_down(on: Flags | bool) -> Floats:
+    def share_down(on: Flags | np.bool_ | bool) -> Floats:
         times_down = days.smoothed((down & on).sum(axis=1))
         return (times_down / np.maximum(days.smoothed((counted & on).sum(axis=1)), 1))[:, None]
 
     on_like_days = np.where(days.is_rest, share_down(days.is_rest), share_down(~days.is_rest))
     # A few days of one kind can show a habit, but not a rate.
     on_like_days[on_like_days < _HABIT] = 0
-    return np.maximum(share_down(True), on_like_days).reshape(len(down), days.count * days.slots)
+    # A whole day that was lost was an outage, and no sign that any hour of it is idle.
+    on_any_day = share_down(~down.all(axis=2, keepdims=True) if days.slots > 1 else True)
+    return np.maximum(on_any_day, on_like_days).reshape(len(down), days.count * days.slots)

@@ -53,6 +53,14 @@ def without_parts_of_shifts(found: pl.DataFrame) -> pl.DataFrame:
     """A cell whose level has shifted is not listed for that level's drop or surge as well."""
     is_shift = pl.col("kind") == AlertKind.SHIFT
     is_run = pl.col("kind").is_in([AlertKind.DROP, AlertKind.SURGE])
+
+    def of_shifts(column: str) -> pl.Expr:
+        return pl.col(column).filter(is_shift)
+
+    touches = (pl.col("end") >= of_shifts("first").min()) & (
+        pl.col("first") < of_shifts("end").max()
+    )
     # A run that is much the stronger is something new, on top of the shift.
-    shift_severity = pl.col("severity").filter(is_shift).max().over("row")
-    return found.filter(~(is_run & (pl.col("severity") < 2 * shift_severity)).fill_null(False))
+    is_no_stronger = pl.col("severity") < 2 * of_shifts("severity").max()
+    is_part = (is_run & touches & is_no_stronger).over("row").fill_null(False)
+    return found.filter(~is_part)
