@@ -83,6 +83,7 @@ def test_a_running_total_is_told_by_its_name_or_asked_about():
     totals = steps.with_columns(pl.col("y").cum_sum())
     assert read(totals.rename({"y": "ifInOctets"})).values[0] == pytest.approx(steps["y"][1:])
     assert rows_of(steps.rename({"y": "ifInOctets"})) == steps.rows()
+    assert "falls too often" in refusal(steps, kind="cumulative")
     assert "`kind=cumulative`" in refusal(totals.rename({"y": "Bytes"}))
     assert rows_of(totals.rename({"y": "Bytes"}), kind="volume") == totals.rows()
 

@@ -11,19 +11,19 @@ from celltide.io.side_tables import read_side_table
 
 Locations = dict[str, tuple[float, float]]
 
-NAMES = (
-    ("site", "site_id", "unique_id", "cell", "cell_id", "id", "name"),
-    ("lon", "longitude", "lng", "long"),
-    ("lat", "latitude"),
-)
+_SITE = ("site", "site_id", "unique_id", "cell", "cell_id", "id", "name")
+_LONGITUDE = ("lon", "longitude", "lng", "long")
+_LATITUDE = ("lat", "latitude")
 
 
 def read_locations(path: str | Path) -> Locations:
     """Each site's (longitude, latitude), from a table or from Telecom Italia's GeoJSON grid."""
     if {".geojson", ".json"} & {suffix.lower() for suffix in Path(path).suffixes}:
         return {name: (lon, lat) for name, lon, lat in read_squares(path).iter_rows()}
-    table = read_side_table(path, [name for names in NAMES for name in names])
-    site, lons, lats = (table.find(*names) for names in NAMES)
+    table = read_side_table(path, (*_SITE, *_LONGITUDE, *_LATITUDE))
+    site = table.find(*_SITE)
+    lons = table.find(*_LONGITUDE)
+    lats = table.find(*_LATITUDE)
     if not (site and lons and lats):
         raise CelltideError(f"{table.name} needs the columns site, lon and lat")
     found: Locations = {}

@@ -37,6 +37,12 @@ def as_counter(measure: Measure, values: Floats, given: Kind | None, ends: bool)
     """
     kind = given or _suggested_kind(measure, values)
     if kind is Kind.CUMULATIVE:
+        steps = _sampled_steps(values)
+        if (steps < 0).sum() > max(5, (steps > 0).sum() / 2):
+            raise CelltideError(
+                f"{measure.name!r} falls too often to be a running total; if its differences have "
+                "been taken already, give `kind=volume`"
+            )
         gap = np.full((len(values), 1), np.nan, values.dtype)
         values = np.hstack([gap, _increases(values)] if ends else [_increases(values), gap])
     return Counter(measure.name, values, kind)
@@ -51,7 +57,7 @@ def _suggested_kind(measure: Measure, values: Floats) -> Kind:
         return Kind.LEVEL if lowest < 0 or highest > (105 if is_stated else 100) else kind
     if kind is Kind.LEVEL or measure.name == UNNAMED:
         return kind
-    steps = np.diff(values[:: len(values) // _SAMPLED_CELLS + 1], axis=1)
+    steps = _sampled_steps(values)
     rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
     if kind is Kind.CUMULATIVE:  # a collector may have taken the differences, and kept the name
         return kind if rises >= 4 * falls else Kind.VOLUME
@@ -63,6 +69,10 @@ def _suggested_kind(measure: Measure, values: Floats) -> Kind:
             "take its differences, or `kind=volume` if each value is one period's"
         )
     return kind
+
+
+def _sampled_steps(values: Floats) -> Floats:
+    return np.diff(values[:: len(values) // _SAMPLED_CELLS + 1], axis=1)
 
 
 def _increases(totals: Floats) -> Floats:
