@@ -21,6 +21,8 @@ lint: .venv/tested
 
 prior: .venv/installed
 	$(BIN)/python scripts/train_prior.py
+	$(BIN)/python scripts/train_daily.py
+	$(BIN)/python scripts/train_capacity.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
