@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-from fitting import Drawn, drawn_cells, main, with_new_cells
+from prior.daily_fitting import Drawn, drawn_cells, main, with_new_cells
 
 from celltide.capacity.inputs import CONTEXT_WEEKS, LONGEST_LEAD, inputs
 from celltide.capacity.loads import weekly_loads

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-from fitting import Drawn, drawn_cells, main, with_new_cells
+from prior.daily_fitting import Drawn, drawn_cells, main, with_new_cells
 
 from celltide.core.arrays import Ints
 from celltide.core.calendar import Calendar

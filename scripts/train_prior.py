@@ -52,9 +52,7 @@ def cell_network(seed: int, effort: float) -> Params:
     batches = range(round(effort * CELL_BATCHES))
     data = collected(part for index in batches for part in batch_of_cells(seed, index, names))
     start = random_weights(seed, *names.widths)
-    params = fitted(
-        loss, start, data, round(effort * CELL_STEPS), seed, weight_decay=0.1, noise=0.12
-    )
+    params = fitted(loss, start, data, round(effort * CELL_STEPS), seed)
     return params | adapter_bases(params, data) | names.as_weights()
 
 
@@ -69,9 +67,7 @@ def peer_network(base: Params, seed: int, effort: float) -> Params:
     queries = (query for index in batches for query in generated_queries(seed, index))
     data = collected(peer_examples(base, names, *query) for query in queries)
     start = random_weights(seed, *(array.shape[-1] for array in data[:3]))
-    params = fitted(
-        peer_loss, start, data, round(effort * PEER_STEPS), seed, weight_decay=0.1, noise=0.12
-    )
+    params = fitted(peer_loss, start, data, round(effort * PEER_STEPS), seed)
     return params | names.as_weights()
 
 
