@@ -97,6 +97,7 @@ def render(result: Result | Sequence[Result], title: str = "", generated: bool =
     cells = pack(_views(chapters))
     left_out = _left_out(len(cells["names"]), cells["total"])
     cells["noun"] = noun
+    cells["plural"] = " and ".join(dict.fromkeys(f"{chapter.noun}s" for chapter in chapters))
     data = {"cells": cells, "charts": [card for card in cards if isinstance(card, Chart)]}
 
     assets = files(__package__) / "assets"

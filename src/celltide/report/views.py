@@ -107,6 +107,11 @@ class Chapter:
     noun: str = "cell"  # what a row of the views is
 
 
+def load_label(counter: str, panel: Panel) -> str:
+    """The counter's name, unless it is alone and has only the name that a plain table gives it."""
+    return "load" if panel.names == ["y"] else counter
+
+
 def view_label(subject: str, counter: str, panel: Panel) -> str:
     """Such as "alerts", or with several counters "alerts of users"."""
     return subject if len(panel.counters) == 1 else f"{subject} of {counter}"

@@ -40,9 +40,8 @@ COLOURS: dict[str, Colour] = {
 
 def chapter(found: Alerts) -> Chapter:
     summary = found.summary
-    figures: list[Card] = [_kinds_figure(found)] if summary.alerts else []
-    if summary.backtest:
-        figures.append(_backtest_table(summary.backtest))
+    listing: list[Card] = [_table(found), _kinds_figure(found)] if summary.alerts else []
+    backtest: list[Card] = [_backtest_table(summary.backtest)] if summary.backtest else []
     notes = []
     if summary.unjudged_cells:
         cells = counted(summary.unjudged_cells, "cell")
@@ -51,7 +50,7 @@ def chapter(found: Alerts) -> Chapter:
         "alerts",
         "Alerts",
         _headline(found),
-        [[_table(found)] if summary.alerts else [], figures],
+        [listing, backtest],
         lead=f"From {summary.since:%A %d %B %H:%M} to {summary.until:%A %d %B %Y, %H:%M}. About "
         f"{100 * summary.false_alarms:g}% of healthy cells are listed in a day by chance.",
         notes=notes,

@@ -153,7 +153,8 @@ function drawCard(box, card) {
   });
 
   function ticks(count) {
-    const needed = x.length / count;
+    const longest = Math.max(...card.labels.map((label) => label.length), 9);
+    const needed = ((x.length / count) * longest) / 9; // `count` allows for nine characters
     const every = [1, 2, 3, 4, 6, 12].find((n) => n >= needed) ?? 12 * Math.ceil(needed / 12);
     return x.map((value, i) => [value, card.labels[i]]).filter((_, i) => i % every === 0);
   }

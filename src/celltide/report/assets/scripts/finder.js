@@ -65,8 +65,8 @@ function listMatches() {
   byId("matches").replaceChildren();
   byId("matches").scrollTop = 0;
   addMoreRows();
-  const { noun } = data.cells;
-  const count = `${whole(matches.length)} ${noun}${matches.length === 1 ? "" : "s"}`;
+  const { noun, plural } = data.cells;
+  const count = `${whole(matches.length)} ${matches.length === 1 ? noun : plural}`;
   byId("count").textContent = matches.length ? count : `No ${noun} has that name`;
 }
 

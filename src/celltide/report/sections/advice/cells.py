@@ -11,7 +11,7 @@ from celltide.forecasting.series import rows_of
 from celltide.report.cards import Colour
 from celltide.report.sections import accuracy, federation, problems
 from celltide.report.sections.advice.sleep import hours_asleep
-from celltide.report.views import Fact, Spans, View, spread, where
+from celltide.report.views import Fact, Spans, View, load_label, spread, where
 
 OFF_DAYS = 5  # of past off time are tinted, or as many horizons if that is longer
 
@@ -33,7 +33,7 @@ def views_of(advice: Advice) -> list[View]:
             facts += accuracy.score_facts(advice.evaluation.scores.take(rows))
         facts.append(federation.cluster_fact(panel, advice.model))
         view = View(
-            counter.name,
+            load_label(counter.name, panel),
             counter.name,
             panel.ids,
             panel.grid,
