@@ -22,11 +22,21 @@ def test_the_demo_trains_and_beats_the_baselines(demo):
     assert imread(folder / "forecast.png")[..., :3].std() > 0.05
 
 
+def test_the_demo_finds_its_faults_and_does_every_job(demo):
+    folder, facts = demo
+    alerts = pl.read_csv(folder / "alerts.csv").select(pl.col("unique_id").str.head(6), "kind")
+    assert {("000009", "outage"), ("000021", "drop"), ("000035", "surge")} <= set(alerts.rows())
+    assert facts["down_cells"] == ["000009-residential"] and facts["scheduled_kwh"] > 0
+    assert facts["plan"]["likely_within_12m"] > facts["plan"]["likely_within_3m"]
+    assert facts["totals"]["cells"] == 3
+
+
 def test_the_demos_export_leads_to_a_report(demo, tmp_path):
     traffic, cells = (demo[0] / f"generated-{name}.csv" for name in ("traffic", "cells"))
     done = run("advise", traffic, "--cells", cells, "--out", tmp_path, "--rounds", 0, "--json")
     facts = json.loads(done.stdout)
-    assert [remark for remark in facts["advice_remarks"] if "time zone" not in remark] == []
+    assert [remark for remark in facts["advice_remarks"] if "region" not in remark] == []
+    assert not facts["expired"]
     assert facts["backtest"][1] == demo[1]["backtest"][1]  # yesterday's advice needs no model
     page = (tmp_path / "report.html").read_text("utf-8")
     assert traffic.name in page and str(demo[0]) not in page

@@ -236,7 +236,9 @@ def test_the_demo_shows_every_chart_on_a_phone_and_on_paper(visit, demo):
     page = visit(demo[0] / "report.html", width=390)
     check_sound(page)
     charts = page.locator(".chart").evaluate_all("(all) => all.map((chart) => chart.id)")
-    assert " ".join(charts) == "fan outlook map leads calibration shapes curve bytes airtime"
+    assert charts[:4] == ["fan", "outlook", "map", "running-out"]
+    assert charts[4:] == ["leads", "calibration", "shapes", "curve", "bytes", "airtime"]
+    assert texts(page, "#views button") == ["load", "alerts", "capacity"]
     assert texts(page, ".badge") == ["Generated traffic, not measurements"]
     page.emulate_media(media="print")
     page.set_viewport_size({"width": A4_WIDTH, "height": 900})

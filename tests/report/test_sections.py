@@ -9,9 +9,10 @@ from advice.networks import days, panel_of
 from report.pages import check_sound, texts
 from typer.testing import CliRunner
 
-from celltide import Forecaster, alerts, evaluate
+from celltide import Forecaster, alerts, capacity, evaluate
 from celltide.cli import app
 from celltide.core.counters import Counter
+from celltide.core.grid import DAY
 from celltide.forecasting.comparison import verdict_sentence
 from celltide.report.wording import amount
 
@@ -58,3 +59,26 @@ def test_one_sentence_says_whether_federating_pays(visit):
     assert page.text_content("#comparison .lead") == verdict_sentence(result.comparison)
     losses = [f"{way['sql']:.3f}" for way in result.comparison["ways"].values()]
     assert texts(page, "#ways td:nth-child(2)") == losses
+
+
+def test_a_capacity_plan_shows_each_cells_month_in_its_table_and_its_chart(visit):
+    growing = 50 * 1.5 ** (np.arange(200) / 365) * np.random.default_rng(0).normal(1, 0.02, 200)
+    panel = panel_of({"calm": np.full(200, 9.0), "growing": growing}, DAY)
+    plan = capacity(panel, capacity=70)
+    page = visit(plan, width=390)
+    check_sound(page)
+    month = f"{plan.crossings['month'][0]:%b %Y}"
+    assert page.text_content("h1") == "1 cell is likely to run out of capacity within 12 months"
+    assert texts(page, "#crossings td")[:2] == ["growing", month]
+    assert page.text_content("#facts").startswith(f"likely to run out in {month}")
+    page.press("#fan svg", "End")
+    last = plan.outlook.filter(unique_id="growing").row(-1, named=True)
+    week, _, median = texts(page, "#fan .tip > *")
+    assert week == f"{last['ds']:%a} {last['ds'].day} {last['ds']:%b %Y}"
+    assert median == f"median: {amount(last['celltide'])}"
+
+
+def test_a_short_plan_without_capacities_gives_a_sound_page(visit):
+    page = visit(capacity(NETWORK, months=1))
+    check_sound(page)
+    assert page.text_content("h1") == "The outlook for 7 cells"

@@ -32,9 +32,10 @@ def read_events(given: Any, timezone: str | None) -> Events:
     return events
 
 
-def event_files(given: Any) -> list[str | os.PathLike[str]]:
+def event_files(given: Any) -> list[Path]:
     """The paths among what the option `events` names."""
-    return [source for source in _listed(given) if isinstance(source, str | os.PathLike)]
+    paths = [source for source in _listed(given) if isinstance(source, str | os.PathLike)]
+    return [Path(path).expanduser() for path in paths]
 
 
 def _listed(given: Any) -> list[Any]:

@@ -1,72 +1,85 @@
-"""The whole job on a generated network."""
+"""Every job on a generated network."""
 
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
-
-import numpy as np
-import polars as pl
+from typing import NamedTuple
 
 from celltide.advice.adviser import advise
 from celltide.advice.result import Advice, check_folder
+from celltide.alerts.api import alerts
+from celltide.alerts.result import Alerts
+from celltide.capacity.planner import capacity
+from celltide.capacity.result import CapacityPlan
 from celltide.core.files import replacing
-from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
-from celltide.data.generator import generate
+from celltide.forecasting.evaluation import Evaluation, backtest
 from celltide.forecasting.forecaster import Forecaster
+from celltide.forecasting.request import backtest_request
 from celltide.io.writing import write_table
 from celltide.radio import Scenario
-from celltide.report.page import REPORT, write_report
+from celltide.report.demo_network import cell_table, year_of_traffic
+from celltide.report.page import REPORT, render
 from celltide.report.plotting import plot
 
-CELLS, DAYS, BACKTESTED_DAYS = 60, 35, 7
-GROUP = 4  # cells, of which the largest covers the others
-TRAFFIC, CELL_TABLE, PICTURE = "generated-traffic.csv", "generated-cells.csv", "forecast.png"
+TRAINED_DAYS = 28
+BACKTESTED_DAYS = 7
+
+PICTURE = "forecast.png"
+ALERTS = "alerts.csv"
+CAPACITY = "capacity"
+TRAFFIC = "generated-traffic.csv"
+BUSY_HOURS = "generated-busy-hours.csv"
+CELL_TABLE = "generated-cells.csv"
 FILES = {
     REPORT: "the report, to open in a browser",
     PICTURE: "three cells' backtests beside seasonal naive",
-    "sleep.csv": "the sleep windows, with the other advice beside it",
-    TRAFFIC: "the generated export, to try other commands on",
-    CELL_TABLE: "its capacities, thresholds and covering cells, for --cells",
+    "schedule.json": "the sleep schedule, with the other advice beside it",
+    ALERTS: "the cells that behaved abnormally in the last day",
+    CAPACITY: "the outlook for a year, and when each cell runs out",
+    TRAFFIC: "the last five weeks, to try other commands on",
+    BUSY_HOURS: "the year's busy hours, to try capacity on",
+    CELL_TABLE: "capacities, covering cells, power and regions, for `cells`",
 }
 
 
-def network() -> tuple[Panel, pl.DataFrame]:
-    """Generated traffic, and a table of cells set from its first weeks."""
-    panel, rng = generate(CELLS, DAYS), np.random.default_rng(0)
-    panel = panel.with_values(panel.values.astype(float).round(2))
-    busy = np.percentile(panel.values[:, : 21 * 24], 95, axis=1)
-    group = np.arange(CELLS) // GROUP
-    cover = group * GROUP + busy.reshape(-1, GROUP).argmax(axis=1)[group]
-    covering = cover == np.arange(CELLS)
-    place = rng.uniform((-0.09, -0.025), (0.09, 0.025), (CELLS // GROUP, 2))[group]
-    place += rng.normal(0, 0.004, (CELLS, 2))
-    cells = pl.DataFrame(
-        {
-            "unique_id": panel.ids,
-            "capacity": (busy * rng.uniform(1.1, 2.2, CELLS)).round(),
-            "sleep_below": np.where(covering, np.nan, (busy / 4).round()),
-            "covered_by": panel.ids.gather(pl.Series(cover).set(pl.Series(covering), None)),
-            "lon": place[:, 0].round(4),
-            "lat": place[:, 1].round(4),
-        },
-        nan_to_null=True,
-    )
-    return panel, cells
+class Demo(NamedTuple):
+    """The results, in the order of the report."""
+
+    advice: Advice
+    alerts: Alerts
+    plan: CapacityPlan
+    totals: Evaluation
 
 
-def run(folder: Path, progress: Progress = silent) -> Advice:
-    """Train once, on all but the last week; backtest on that week; advise; write `FILES`."""
+def run(folder: Path, progress: Progress = silent) -> Demo:
+    """Train once, on what precedes the last week; do every job with that model; write `FILES`."""
     check_folder(folder)
-    panel, cells = network()
+    year = year_of_traffic(datetime.now(UTC).date())
+    recent = year.since(year.periods - 24 * (TRAINED_DAYS + BACKTESTED_DAYS))
+    cells = cell_table(recent)
     forecaster = Forecaster(radio=Scenario(), progress=progress)
-    forecaster.fit(panel.until((DAYS - BACKTESTED_DAYS) * 24))
-    advice = advise(panel, forecaster, cells=cells, windows=BACKTESTED_DAYS)
-    assert advice.evaluation
-    write_report(advice, folder / REPORT, generated=True)
-    picture = plot(advice.evaluation)
+    forecaster.fit(recent.until(24 * TRAINED_DAYS))
+
+    by_region = backtest_request(
+        recent, windows=BACKTESTED_DAYS, mean=True, group_by="region", cells=cells
+    )
+    totals = backtest(forecaster.model, recent, by_region, progress)
+    demo = Demo(
+        advise(recent, forecaster, cells=cells.drop("region"), windows=BACKTESTED_DAYS),
+        alerts(recent, forecaster),
+        capacity(year, cells=cells.select("unique_id", "capacity")),
+        replace(totals, group_by="region"),
+    )
+
+    demo.advice.write(folder, render(demo, generated=True))
+    demo.plan.write(folder / CAPACITY)
+    write_table(demo.alerts.frame, folder / ALERTS)
+    write_table(recent.to_frame(), folder / TRAFFIC)
+    write_table(demo.plan.daily.to_frame(), folder / BUSY_HOURS)
+    write_table(cells, folder / CELL_TABLE)
+    picture = plot(demo.advice.evaluation)
     picture.suptitle("Generated traffic, not measurements", fontweight="bold")
     with replacing(folder / PICTURE) as scratch:
         picture.savefig(scratch)
-    advice.write(folder)
-    write_table(panel.to_frame(), folder / TRAFFIC)
-    write_table(cells, folder / CELL_TABLE)
-    return advice
+    return demo

@@ -14,9 +14,15 @@ UNKNOWN = "n/a"
 LARGE_UNITS = {"T": 1e12, "B": 1e9, "M": 1e6}
 BYTE_UNITS = {"GB": 1e9, "MB": 1e6, "kB": 1e3}
 
+_FOLDERS = re.compile(r"(?<!\S)\S*[/\\](?=[^\s/\\]+\.[a-zA-Z]{2,7}\b)")
+
 
 def sentence(remark: str) -> list[Phrase]:
-    """One of the library's remarks, with a full stop, and with its `options` set as code."""
+    """One of the library's remarks, with a full stop, and with its `options` set as code.
+
+    Files lose their folders, since a report gets sent on.
+    """
+    remark = _FOLDERS.sub("", remark)
     parts = re.split(r"`([a-z_]+(?:=[^`]+)?)`", remark.removesuffix(".") + ".")
     return [Code(part) if place % 2 else part for place, part in enumerate(parts)]
 

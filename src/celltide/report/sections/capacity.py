@@ -98,6 +98,14 @@ def _month(month: date | None) -> str:
     return "later" if month is None else f"{month:%b %Y}"
 
 
+def _range(earliest: date, latest: date | None) -> str:
+    return (
+        f"{_month(earliest)} or later"
+        if latest is None
+        else f"{_month(earliest)} to {_month(latest)}"
+    )
+
+
 def _table(plan: CapacityPlan) -> Table:
     at_risk = plan.tables["crossings"].drop_nulls("earliest")
     rows = at_risk.head(LISTED).to_dicts()
@@ -107,7 +115,7 @@ def _table(plan: CapacityPlan) -> Table:
     columns = [
         Column("Cell", list(map(CellLink, at_risk["unique_id"], labels))),
         Column("Likely in", [Strong(_month(row["month"]), "risk") for row in rows]),
-        Column("80% range", [f"{_month(r['earliest'])} to {_month(r['latest'])}" for r in rows]),
+        Column("80% range", [_range(row["earliest"], row["latest"]) for row in rows]),
         Column("Load now / capacity", loads, numeric=True),
     ]
     for months in CHANCE_MONTHS:
