@@ -14,6 +14,7 @@ from celltide.core.gaps import mean_of, quantile_of
 from celltide.core.grid import HOUR
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress
+from celltide.core.wording import counted
 from celltide.forecasting.model import Model
 
 
@@ -51,7 +52,7 @@ class Backtest(msgspec.Struct, frozen=True):
 
     def lines(self) -> list[str]:
         lines = [
-            f"Backtest: {self.faults:,} made-up faults on the last {self.days} days",
+            f"Backtest: {counted(self.faults, 'made-up fault')} in {counted(self.days, 'day')}",
             f"{'':10}{'outages':>9}{'drops':>9}{'surges':>9}{'others listed':>15}",
         ]
         for name, each in (("celltide", self.celltide), ("z-score", self.z_score)):

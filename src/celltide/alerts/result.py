@@ -83,4 +83,8 @@ def _line(alert: dict[str, Any]) -> str:
     )
     if alert["observed"] is None or alert["expected"] is None:
         return line
-    return f"{line}: {alert['observed']:,.4g} where {alert['expected']:,.4g} is usual"
+    return f"{line}: {_load(alert['observed'])} where {_load(alert['expected'])} is usual"
+
+
+def _load(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

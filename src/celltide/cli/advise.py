@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from celltide.advice.rules import Rules
-from celltide.cli.common import Files, Outcome, OutFolder, TablePrefix, progress_bars
+from celltide.cli.common import Files, Outcome, OutFolder, TablePrefix, inputs_of, progress_bars
 from celltide.cli.forecasting import Horizon, SavedModel, forecaster_for, title_of
 from celltide.cli.training import TrainingFiles, outcome
 from celltide.io.options import ReadOptions
@@ -59,11 +60,10 @@ def advise(
     """Say which cells can sleep and which will congest, and how such advice has fared."""
     from celltide.advice import adviser
     from celltide.advice.result import FILES, REPORT, check_folder
-    from celltide.io.events import event_files
+    from celltide.io.summary import summarise
     from celltide.report.page import render
 
-    inputs = [*files, *given.paths(), *([cells] if cells else [])]
-    check_folder(out, [*inputs, *event_files(reading.events)], table)
+    check_folder(out, inputs_of(files, reading, *given.paths(), cells), table)
     with progress_bars() as progress:
         advice = adviser.advise(
             files,
@@ -83,7 +83,8 @@ def advise(
 
     training = {} if model else dict(advice.model.summary())
     report = None if page is None else str(out / REPORT)
-    done = outcome(advice.panel, training, out, **advice.summary, report=report)
+    data = replace(summarise(advice.panel), down_cells=[])  # the advice names them first
+    done = outcome(data, training, out, **advice.summary, report=report)
     warnings = advice.warnings
     *about_the_data, wrote = done.lines
     if report:

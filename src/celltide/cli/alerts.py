@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from celltide.cli.common import Files, Outcome, TableName, progress_bars
+from celltide.cli.common import Files, Outcome, TableName, inputs_of, progress_bars
 from celltide.cli.forecasting import Out, Report, forecaster_for, title_of
 from celltide.cli.training import TrainingFiles, outcome
 from celltide.io.options import ReadOptions
@@ -40,11 +40,12 @@ def alerts(
     from celltide.alerts import api
     from celltide.io.writing import check_output, write_table
 
-    check_output(out, [*files, *given.paths()], table)
+    inputs = inputs_of(files, reading, *given.paths())
+    check_output(out, inputs, table)
     if report:
         from celltide.report.page import report_path, write_report
 
-        report = report_path(report, [*files, *given.paths()])
+        report = report_path(report, inputs)
     asks_for_training = settings.keywords().keys() - _CALENDAR
     if not model and not asks_for_training:
         settings = settings.changed(rounds=0)

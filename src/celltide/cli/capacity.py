@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from celltide.capacity.options import Question
-from celltide.cli.common import Files, Outcome, OutFolder, TablePrefix
+from celltide.cli.common import Files, Outcome, OutFolder, TablePrefix, inputs_of
 from celltide.cli.forecasting import title_of
 from celltide.io.options import ReadOptions
 from celltide.io.sql.address import is_database, shown
@@ -24,12 +24,10 @@ def capacity(
     """Say which cells run out of capacity, and in which month."""
     from celltide.capacity import planner
     from celltide.capacity.result import REPORT, TABLES
-    from celltide.io.events import event_files
     from celltide.io.results import check_results
     from celltide.report.page import render
 
-    inputs = [*files, *map(Path, event_files(reading.events)), *([cells] if cells else [])]
-    check_results(TABLES, [REPORT], out, table, inputs)
+    check_results(TABLES, [REPORT], out, table, inputs_of(files, reading, cells))
     plan = planner.capacity(files, cells=cells, **asdict(question), **reading.given())
     page = None if is_database(out) else render(plan, title_of(files))
     plan.write(out, page, table)

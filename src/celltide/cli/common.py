@@ -16,6 +16,7 @@ import typer
 
 from celltide.cli.help import SECTION_OF_GROUP, SECTION_OF_OPTION
 from celltide.core.errors import CelltideError
+from celltide.io.options import ReadOptions
 from celltide.io.sql.address import is_url
 
 
@@ -53,6 +54,14 @@ class Outcome:
 
 
 Body = Callable[..., Outcome | Iterator[Outcome]]
+
+
+def inputs_of(files: list[Any], reading: ReadOptions, *others: Path | None) -> list[Any]:
+    """All that a command reads, and so must not write over."""
+    from celltide.io.events import event_files
+
+    events = [Path(file).expanduser() for file in event_files(reading.events)]
+    return [*files, *events, *filter(None, others)]
 
 
 def with_flags(text: str) -> str:

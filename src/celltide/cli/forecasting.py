@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from celltide.cli.common import Files, Outcome, TableName, place, progress_bars
+from celltide.cli.common import Files, Outcome, TableName, inputs_of, place, progress_bars
 from celltide.cli.training import TrainingFiles, outcome
 from celltide.core.errors import CelltideError
 from celltide.core.options import option
-from celltide.core.wording import listed
+from celltide.core.wording import counted, listed
 from celltide.io.options import ReadOptions
 from celltide.io.sql.address import shown
 from celltide.settings import Faults, Settings
@@ -53,9 +53,6 @@ class Totals:
     )
     cells: Path | None = option(None, "A table of unique_id and the column to group by.")
     per: str | None = option(None, "Forecast totals over longer periods, such as 1d.")
-
-    def paths(self) -> list[Path]:
-        return [self.cells] if self.cells else []
 
     @property
     def by_site(self) -> bool:
@@ -110,7 +107,7 @@ def forecast(
     from celltide.io.summary import summarise
     from celltide.io.writing import check_output, write_table
 
-    check_output(out, [*files, *given.paths(), *totals.paths()], table)
+    check_output(out, inputs_of(files, reading, *given.paths(), totals.cells), table)
     with progress_bars() as progress:
         forecaster = forecaster_for(model, settings, faults, given, progress)
         remembered = forecaster.model.reading if model else {}
@@ -169,7 +166,7 @@ def backtest(
     from celltide.forecasting.scores import accuracy_lines
     from celltide.io.writing import check_output, write_table
 
-    inputs = [*files, *given.paths(), *totals.paths()]
+    inputs = inputs_of(files, reading, *given.paths(), totals.cells)
     check_output(out, inputs, table)
     if report:
         from celltide.report.page import render, report_path, write_page
@@ -195,6 +192,12 @@ def backtest(
     facts = done.facts
     *lines, wrote = done.lines
     lines += accuracy_lines(result.accuracy)
+    facts["zeros_of_outages"] = zeros = result.zeros_of_outages()
+    if zeros:
+        lines.append(
+            f"The truth has {counted(zeros, 'zero')} where a cell seems to have been off. They "
+            "count against a forecast of demand, unless --events or --available-col confirms that"
+        )
     if compare:
         facts["comparison"] = result.comparison
         lines += comparison_lines(result.comparison) if result.comparison else []

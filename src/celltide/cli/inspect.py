@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from celltide.cli.common import Files, Outcome, TableName, place
+from celltide.cli.common import Files, Outcome, TableName, inputs_of, place
 from celltide.core.wording import quoted
 from celltide.io.options import ReadOptions
 from celltide.io.sql.address import shown
@@ -27,7 +27,7 @@ def inspect(
     from celltide.io.writing import check_output, write_table
 
     if out or table:
-        check_output(out or "-", files, table)
+        check_output(out or "-", inputs_of(files, reading), table)
     panel = read(files, **reading.given())
     summary = summarise(panel)
     facts, lines = summary.to_dict(), describe(summary)

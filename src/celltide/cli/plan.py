@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from celltide.cli.common import Files, Outcome, progress_bars
+from celltide.cli.common import Files, Outcome, inputs_of, progress_bars
 from celltide.cli.forecasting import Horizon
 from celltide.cli.training import TrainingFiles
 from celltide.io.options import ReadOptions
@@ -46,7 +46,7 @@ def plan(
         from celltide.planning.picture import check_picture, draw_plan
 
         check_picture(out)
-        check_place(out, files)
+        check_place(out, inputs_of(files, reading, *given.paths()))
     with progress_bars() as progress:
         forecaster = Forecaster(settings, faults=faults, progress=progress, **given.keywords())
         panel = read(files, **reading.given())

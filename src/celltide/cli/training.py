@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from celltide.cli.common import Files, Outcome, progress_bars
+from celltide.cli.common import Files, Outcome, inputs_of, progress_bars
 from celltide.core.errors import CelltideError
 from celltide.core.options import option
 from celltide.core.wording import counted, listed
@@ -106,7 +106,7 @@ def train(
     from celltide.forecasting.forecaster import Forecaster
 
     checkpoint = out / CHECKPOINT
-    check_free(out, overwrite or resume, [*files, *given.paths()])
+    check_free(out, overwrite or resume, inputs_of(files, reading, *given.paths()))
     if checkpoint.exists() and not (resume or overwrite):
         raise CelltideError(
             f"{out} holds an unfinished run; use --resume, or --overwrite to start again"

@@ -88,7 +88,7 @@ def read_long_periods(source: Any, **options: Any) -> Panel:
             panel = spread_over_days(panel)
     if chosen.events is None:
         return panel
-    return replace(panel, events=read_events([panel.events, chosen.events], panel.grid.timezone))
+    return replace(panel, events=read_events([panel.events, chosen.events], panel))
 
 
 def read_as(meaning: Mapping[str, Any], source: Any, /, **options: Any) -> Panel:

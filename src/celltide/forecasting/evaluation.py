@@ -10,6 +10,7 @@ import polars as pl
 
 from celltide.core.arrays import Flags, Ints
 from celltide.core.errors import CelltideError
+from celltide.core.outages import off_periods
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
 from celltide.data.reading import read
@@ -57,6 +58,20 @@ class Evaluation:
             forecasts = self.forecasts.take(rows_of(panel, counter, cells))
             piece = Piece(part_of(panel, counter, cells), forecasts)
             yield as_table(piece, self.columns, with_counter=len(panel.counters) > 1)
+
+    def zeros_of_outages(self) -> int:
+        """How many scored values are zeros of a cell that seems off, though nothing says so."""
+        panel, positions = self.panel, np.unique(self.forecasts.positions)
+        known = panel.known_off()
+        count = 0
+        for counter in panel.counters:
+            zeros = counter.values[:, positions] == 0
+            if known is not None:
+                zeros &= ~known[:, positions]
+            rows = np.flatnonzero(zeros.any(axis=1))
+            off = off_periods(panel.take(rows), counter.name)
+            count += int((zeros[rows] & off[:, positions]).sum())
+        return count
 
     def only(self, name: str) -> "Evaluation":
         """The backtest of one counter, with a row for each cell of `panel.only(name)`."""

@@ -22,6 +22,8 @@ from celltide.forecasting.groups import Groups, sums_by_group
 from celltide.forecasting.means import NODES
 from celltide.forecasting.model import Model
 from celltide.forecasting.prediction import Predictor
+from celltide.models.catalog import is_default
+from celltide.models.demand import ordinary_demand
 
 GONE_AFTER = 7 * DAY  # a cell that is silent for longer has left its group
 KNOWN_SHARE = 0.99  # of a group's usual traffic must be reported for its total to count as known
@@ -40,6 +42,9 @@ class GroupTotals:
         self.panel = reported_totals(cells, groups)
         self._model = model
         self._cells = cells
+        # Like the cells' means, a total is of demand. It keeps its events, and learns from them.
+        without_events = replace(cells, events=cells.events.of_kind(OFF))
+        self._demand = ordinary_demand(without_events, infer_outages=is_default(model.settings))
         self._groups = groups
         self._of_cells = CellForecasts(Predictor.of(model, cells, ends, horizon))
 
@@ -48,7 +53,9 @@ class GroupTotals:
         counter = self._cells.counters[counters[0]]
         cells = np.flatnonzero(np.isin(self._groups.of_cell, chosen))
         group = np.searchsorted(chosen, self._groups.of_cell[cells])
-        values = counter.values if len(cells) == len(counter.values) else counter.values[cells]
+        values, demand = counter.values, self._demand.counters[counters[0]].values
+        if len(cells) < len(values):
+            values, demand = values[cells], demand[cells]
 
         shape = (len(rows), len(self.ends), self.horizon)
         result = np.full((*shape, len(quantiles)), np.nan, self.panel.values.dtype)
@@ -63,7 +70,7 @@ class GroupTotals:
             members, size = current[:, window], sizes[:, window, None]
             if not members.any():
                 continue
-            past = _estimated_sums(values[members, :end], group[members], len(rows))
+            past = _estimated_sums(demand[members, :end], group[members], len(rows))
             divisor = np.where(size == 0, np.nan, 1 if counter.kind.adds_over_cells else size)
             means[:, window] = summed[:, window] / divisor
             totals = replace(counter, values=(past / divisor).astype(result.dtype))

@@ -19,7 +19,7 @@ _ADDED_COUNTS = (
     *("cells", "sites", "rows", "observations", "gaps", "cells_with_gaps", "unavailable"),
     *("duplicates", "conflicts", "stray_rows"),
 )
-_JOINED_LISTS = ("empty_cells", "dead_cells", "short_cells", "stale_cells", "remarks")
+_JOINED_LISTS = ("empty_cells", "dead_cells", "short_cells", "stale_cells", "down_cells", "remarks")
 
 
 def panels_of(
@@ -62,6 +62,8 @@ def joined_summary(summaries: Sequence[Summary], parts: CellParts) -> Summary:
     for name in _JOINED_LISTS:
         entries = (entry for summary in summaries for entry in getattr(summary, name))
         facts[name] = list(dict.fromkeys(entries))
+    unknown = [set(summary.unknown_event_cells) for summary in summaries]
+    facts["unknown_event_cells"] = sorted(set.intersection(*unknown))
     facts["remarks"].append(f"Read in {len(parts):,} parts of up to {parts.size:,} cells")
     longest = max(summaries, key=lambda summary: summary.periods)
     return msgspec.structs.replace(longest, **facts)

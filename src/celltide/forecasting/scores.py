@@ -95,12 +95,18 @@ def daily_change(panel: Panel, end: int) -> Floats:
     return np.where(change > 0, change, np.nan)
 
 
+def known_demand(panel: Panel, positions: Ints) -> Floats:
+    """What forecasts are scored against. A cell that is known to be off shows no demand."""
+    truth = panel.values[:, positions]
+    off = panel.known_off()
+    if off is not None:
+        truth[off[:, positions]] = np.nan
+    return truth
+
+
 def cell_scores(panel: Panel, forecasts: Forecasts, bands: Iterable[float]) -> Scores:
     """Score `forecasts` of one counter. They must hold the deciles and the edges of `bands`."""
-    truth = panel.values[:, forecasts.positions]
-    off = panel.known_off()
-    if off is not None:  # a forecast is of demand, which a cell that is off does not show
-        truth[off[:, forecasts.positions]] = np.nan
+    truth = known_demand(panel, forecasts.positions)
     scale = daily_change(panel, int(forecasts.ends[0])).astype(truth.dtype)[:, None, None]
 
     points = {"celltide": forecasts.at(0.5)}

@@ -4,12 +4,15 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from celltide.core.errors import CelltideError
 from celltide.core.events import CHANGE, OFF, Events
 from celltide.core.grid import in_zone
+from celltide.core.panel import Panel
 from celltide.core.wording import quoted
+from celltide.io.cell_table import places_of
 from celltide.io.parse.names import split_names
 from celltide.io.side_tables import SideTable, read_side_table
 
@@ -19,16 +22,17 @@ _END = ("end", "end_time", "to", "until")
 _KIND = ("kind", "type", "event")
 
 
-def read_events(given: Any, timezone: str | None) -> Events:
-    """The events in `given`, on the clock of `timezone`, or on their own if there is none.
+def read_events(given: Any, panel: Panel) -> Events:
+    """The events in `given`, on the clock of `panel` and with its spelling of the cells' names.
 
     `given` is a path, a frame, `Events`, a list of those, or None.
     """
     events = Events()
     for source in _listed(given):
         table = source.table if isinstance(source, Events) else _read(source)
-        times = [_on_clock(table[name], timezone) for name in ("start", "end")]
-        events = events.joined(Events(table.with_columns(times)))
+        times = [_on_clock(table[name], panel.grid.timezone) for name in ("start", "end")]
+        cells = _spelled_as(panel.ids.cast(pl.String), table["unique_id"])
+        events = events.joined(Events(table.with_columns(*times, cells)))
     return events
 
 
@@ -46,6 +50,13 @@ def _listed(given: Any) -> list[Any]:
     if isinstance(given, str):
         return split_names([given], lambda name: os.access(Path(name).expanduser(), os.F_OK))
     return [given]
+
+
+def _spelled_as(ids: pl.Series, names: pl.Series) -> pl.Series:
+    """`names`, of which each that fits one of `ids` is replaced by it."""
+    places = places_of(names, ids)
+    found = np.flatnonzero(places >= 0)
+    return names.clone().scatter(found, ids.gather(places[found])) if len(found) else names
 
 
 def _on_clock(times: pl.Series, timezone: str | None) -> pl.Series:

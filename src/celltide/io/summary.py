@@ -11,6 +11,7 @@ import polars as pl
 from celltide.core.arrays import Flags, Floats, Ints
 from celltide.core.counters import Kind
 from celltide.core.grid import DAY
+from celltide.core.outages import off_periods
 from celltide.core.panel import Panel
 from celltide.core.spans import format_span
 from celltide.core.wording import counted, listed
@@ -39,6 +40,7 @@ class Summary(msgspec.Struct, frozen=True):
     cells_with_gaps: int
     unavailable: int  # periods in which the export's availability says that a cell was off
     events: int
+    unknown_event_cells: list[str]  # named by an event, but not in the data
     duplicates: int
     conflicts: int
     stray_rows: int
@@ -46,6 +48,7 @@ class Summary(msgspec.Struct, frozen=True):
     dead_cells: list[str]
     short_cells: list[str]
     stale_cells: list[str]
+    down_cells: list[str]
     remarks: list[str]
 
     def to_dict(self) -> dict[str, Any]:
@@ -68,6 +71,23 @@ def stale_cells(panel: Panel) -> Flags:
     return np.asarray(np.all(silent, axis=0))
 
 
+def down_cells(panel: Panel) -> Flags:
+    """Cells that are unavailable or read zero as the data end, other than in their daily sleep."""
+    last = np.array([counter.values[:, -1] for counter in panel.counters])
+    suspect = (last == 0).any(axis=0) & ~(np.abs(last) > 0).any(axis=0)
+    known = panel.known_off()
+    rows = np.flatnonzero(suspect if known is None else suspect | known[:, -1])
+    down = np.zeros(len(panel.ids), bool)
+    if not len(rows):
+        return down
+    suspects = panel.take(rows)
+    off = np.any([off_periods(suspects, name) for name in panel.names], axis=0)
+    since_yesterday = off[:, -1 - _periods_in(DAY, panel, at_least=1) :]
+    asleep_again = since_yesterday[:, 0] & ~since_yesterday.all(axis=1)
+    down[rows] = off[:, -1] & ~asleep_again
+    return down
+
+
 def summarise(panel: Panel) -> Summary:
     """Count what `panel` holds, and name the cells that need a look."""
     coverage = [_coverage(counter.values) for counter in panel.counters]
@@ -76,6 +96,7 @@ def summarise(panel: Panel) -> Summary:
     dead = np.all([each.all_zero for each in coverage], axis=0)
     short = observed.max(axis=0) < _periods_in(2 * DAY, panel, at_least=7)
     names = panel.ids.cast(pl.String)
+    in_events = panel.events.table["unique_id"].drop_nulls().unique(maintain_order=True)
     notes = panel.notes
     start, end = panel.grid.times([0, panel.periods - 1])
     return Summary(
@@ -97,6 +118,7 @@ def summarise(panel: Panel) -> Summary:
         cells_with_gaps=int(np.count_nonzero(gaps)),
         unavailable=0 if panel.unavailable is None else int(panel.unavailable.sum()),
         events=len(panel.events),
+        unknown_event_cells=in_events.filter(~in_events.is_in(names.implode())).to_list(),
         duplicates=notes.duplicates,
         conflicts=notes.conflicts,
         stray_rows=notes.stray_rows,
@@ -104,6 +126,7 @@ def summarise(panel: Panel) -> Summary:
         dead_cells=names.filter(dead).to_list(),
         short_cells=names.filter(short).to_list(),
         stale_cells=names.filter(stale_cells(panel)).to_list(),
+        down_cells=names.filter(down_cells(panel)).to_list(),
         remarks=list(notes.remarks),
     )
 
@@ -161,6 +184,8 @@ def describe(summary: Summary) -> list[str]:
         "Dead (always zero)": summary.dead_cells,
         "Short (little history)": summary.short_cells,
         "Stale (no recent value)": summary.stale_cells,
+        "Down (off when the data end)": summary.down_cells,
+        "Named by an event, but not in the data": summary.unknown_event_cells,
     }
     lines += [f"{title}: {listed(names)}" for title, names in cells.items() if names]
     return lines + summary.remarks

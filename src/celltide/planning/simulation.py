@@ -20,7 +20,7 @@ from celltide.federation.site import Site
 from celltide.federation.state import State
 from celltide.forecasting.forecaster import Forecaster
 from celltide.forecasting.model import Model
-from celltide.forecasting.scores import daily_change
+from celltide.forecasting.scores import daily_change, known_demand
 from celltide.forecasting.training import fitted_model
 from celltide.models.history import scattered
 from celltide.planning.search import Choice, Point
@@ -57,7 +57,7 @@ class HeldOut:
         offsets = ((held - horizon + 1) * scattered(np.arange(windows))).astype(int)
         ends = panel.periods - held + np.unique(offsets)
         scale = daily_change(panel, int(ends[0]))
-        truth = panel.values[:, ends[:, None] + np.arange(horizon)]
+        truth = known_demand(panel, ends[:, None] + np.arange(horizon))
         cells = np.flatnonzero(np.isfinite(scale) & np.isfinite(truth).any(axis=(1, 2)))
         if not len(cells):
             raise CelltideError(
@@ -74,7 +74,7 @@ class HeldOut:
     def error(self, model: Model) -> float:
         """MASE, as a backtest gives it."""
         _, _, medians = model.forecast(self.panel, self.ends, self.horizon, np.array([0.5]))
-        truth = self.panel.values[:, self.ends[:, None] + np.arange(self.horizon)]
+        truth = known_demand(self.panel, self.ends[:, None] + np.arange(self.horizon))
         errors = mean_of(np.abs(medians.reshape(truth.shape) - truth), (1, 2))
         return float(np.mean(errors / self.scale))
 

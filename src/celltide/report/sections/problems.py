@@ -43,10 +43,12 @@ def section(panel: Panel, remarks: Sequence[str] = ()) -> Section:
     data = summarise(panel)
     items: list[Text] = []
     for cells, what, has_chart in (
+        (data.down_cells, "down when the data end", True),
         (data.stale_cells, "stale, with no recent value", True),
         (data.short_cells, "with little history", True),
         (data.dead_cells, "always zero", True),
         (data.empty_cells, "with no value at all, left out", False),
+        (data.unknown_event_cells, "named by an event, but not in the data", False),
     ):
         if cells:
             count = Strong(counted(len(cells), "cell"))

@@ -1,0 +1,87 @@
+"""Cells that are off, and tables of events, as the commands show and protect them."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from advice.networks import at, days, panel_of
+from typer.testing import CliRunner
+
+from celltide import Forecaster, read
+from celltide.cli import app
+from celltide.io.summary import summarise
+from celltide.planning.simulation import HeldOut
+
+
+def run(*words):
+    return CliRunner().invoke(app, [*map(str, words)])
+
+
+def down_for(hours, seed=0):
+    load = days(14, seed=seed)
+    load[-hours:] = 0
+    return load
+
+
+def events_of(*rows):
+    return pl.DataFrame(rows, schema=["unique_id", "start", "end", "kind"], orient="row")
+
+
+@pytest.fixture
+def export(tmp_path):
+    panel_of({"007": down_for(30), "Well": days(14, seed=1)}).to_frame().write_csv(
+        tmp_path / "t.csv"
+    )
+    return tmp_path / "t.csv"
+
+
+def test_down_cells_are_those_that_are_off_other_than_in_their_daily_sleep():
+    asleep, late = days(14, seed=1), days(14, seed=2)
+    asleep.reshape(14, 24)[7:, -2:] = 0
+    late[-1] = np.nan
+    loads = {"asleep": asleep, "dead": 0 * days(14), "late": late, "locked": days(14, seed=3)}
+    panel = panel_of(loads | {"days": down_for(60), "hour": down_for(1), "well": days(14)})
+    panel = read(panel, events=events_of(("locked", at(13, 20), at(15, 0), "off")))
+    assert sorted(summarise(panel).down_cells) == ["days", "hour", "locked"]
+
+
+def test_forecast_names_a_cell_that_is_down(export, tmp_path):
+    done = run("forecast", export, "--rounds", 0, "--out", tmp_path / "f.csv")
+    assert "Down (off when the data end): 007\n" in done.output
+
+
+def test_a_backtest_counts_the_zeros_that_nothing_explains(export, tmp_path):
+    events_of(("007", at(13, 20), at(14, 0), "off")).write_csv(tmp_path / "e.csv")
+    options = ["--events", tmp_path / "e.csv", "--rounds", 0, "--out", tmp_path / "b.csv"]
+    assert json.loads(run("backtest", export, *options, "--json").stdout)["zeros_of_outages"] == 20
+
+
+def test_a_group_with_a_cell_down_is_forecast_at_its_demand():
+    panel = panel_of({"a": down_for(72), "b": days(14, seed=1), "c": days(14, seed=2)})
+    total = Forecaster(rounds=0).fit(panel).predict(group_by="all")["celltide"]
+    assert total.sum() == pytest.approx(3 * days(1).sum(), rel=0.05)
+
+
+def test_an_uplink_plan_does_not_score_known_off_time():
+    panel = panel_of({"a": days(14), "b": days(14, seed=1)})
+    off = np.zeros(panel.values.shape, bool)
+    off[0, -100:] = True
+    assert HeldOut.of(replace(panel, unavailable=off), 24).panel.ids.to_list() == ["b"]
+
+
+def test_events_find_loosely_spelled_cells_and_the_rest_are_named(export):
+    names = ["7", "WELL", None, "gone"]
+    panel = read(export, events=events_of(*[(name, at(3, 0), at(4, 0), "off") for name in names]))
+    assert panel.events.table["unique_id"].to_list() == ["007", "Well", None, "gone"]
+    assert summarise(panel).unknown_event_cells == ["gone"]
+
+
+@pytest.mark.parametrize("command", ["inspect", "forecast", "backtest", "alerts"])
+def test_no_command_writes_over_its_events(command, export, tmp_path):
+    log = tmp_path / "sleep.csv"
+    events_of(("007", at(3, 0), at(4, 0), "off")).write_csv(log)
+    done = run(command, export, "--events", log, "--out", log)
+    assert done.exit_code == 2
+    assert "is an input" in done.output
