@@ -38,6 +38,7 @@ from celltide.core.threads import parallel_map
 from celltide.forecasting.model import Model
 
 _FEWEST_SAMPLED, _MOST_SAMPLED = 160, 2000  # cells
+_FOR_A_MEDIAN = 32  # cells
 _PAST_ALARMS = 40  # the sample should hold about this many days that pass a threshold
 _SHARE_OF_SHIFTS, _SHARE_OF_SHIFTS_IF_DAILY = 0.15, 0.5  # in the false alarms
 _NETWORK_RATE = 0.02  # of days, on which the network as a whole is listed by chance
@@ -72,30 +73,32 @@ class Detector:
         size = np.clip(_PAST_ALARMS / run_rate / PAST_DAYS, _FEWEST_SAMPLED, _MOST_SAMPLED)
         sample = spread_rows(len(panel.ids), int(size))
         sampled = panel.take(sample)
-        loads = Loads.of(sampled, days)
-        profiles = Profiles.of(loads.logs, days)
+        profiles = Profiles.of(Loads.of(sampled, days).logs, days)
         weights = network_weights(profiles, days)
         residuals = profiles.residuals(weights)
-        errors = veto.forecast_errors(model, sampled, loads, days, days.first_compared)
-        past_days = days.past - days.first_compared  # of `errors`
 
         # A site with too few cells to show the network has it from the federation's sums.
-        movement = None
+        summed = None
         if len(sample) < FEWEST_PEERS:
             own_name = model.conformed(panel).names[0]
-            movement = Movement.of_federation(model.curves.get(own_name), days)
-        if movement is None:
-            movement = Movement.of_cells(profiles, days)
-            change = shared_change(residuals)
-            network_errors = network_median(errors)[past_days:]
-        else:
-            change = np.nan_to_num(movement.residuals)
-            network_errors = movement.residuals[days.past :]  # nothing forecasts the curve
+            summed = Movement.of_federation(model.curves.get(own_name), days)
+        movement = summed or Movement.of_cells(profiles, days)
+        change = np.nan_to_num(summed.residuals) if summed else shared_change(residuals)
         level = np.nan_to_num(movement.levels)
-
         residuals -= change
-        errors -= shared_change(errors)
-        past_runs = veto.past_runs(Noise.of(residuals, days), residuals, errors[:, :past_days])
+
+        noise = Noise.of(residuals, days)
+        rows = _worth_forecasting(noise, residuals, run_rate)
+        forecast = veto.forecast_errors(model, sampled.take(rows), days, days.first_compared)
+        errors = residuals[:, days.first_compared :].copy()  # the other rows get no veto
+        errors[rows] = forecast - shared_change(forecast)
+        past_days = days.past - days.first_compared
+        # Nothing forecasts the federation's curve.
+        network_errors = (
+            summed.residuals[days.past :] if summed else network_median(forecast)[past_days:]
+        )
+
+        past_runs = veto.past_runs(noise, residuals, errors[:, :past_days])
         levels = daily_levels(profiles.deviations) - level
         shift_evidence = strongest_shifts(levels, days, days.first_compared).evidence[:, :past_days]
         return cls(
@@ -147,12 +150,22 @@ class Detector:
         cells = self.panel.take(rows)
         loads = Loads.of(cells, days)
         residuals = Profiles.of(loads.logs, days).residuals(self.weights) - self.change
-        errors = veto.forecast_errors(self.model, cells, loads, days, days.past)
+        errors = veto.forecast_errors(self.model, cells, days, days.past)
         errors -= shared_change(errors[np.isin(rows, self.sample)])
         noise = Noise.of(residuals, days)
         runs = veto.judged_runs(noise, residuals, errors)
         found = _run_findings(runs, self.run_threshold, days)
         return found.with_columns(row=rows[found["row"].to_numpy()])
+
+
+def _worth_forecasting(noise: Noise, residuals: Floats, rate: float) -> Ints:
+    """Of a large sample, the rows with a past day near the threshold, and enough for a median."""
+    if len(residuals) < _FEWEST_SAMPLED:
+        return np.arange(len(residuals))
+    days = noise.days
+    evidence = noise.past_runs(residuals[:, days.first_compared : days.past]).evidence
+    near = np.flatnonzero(evidence.max(axis=1) > threshold(evidence, min(2 * rate, 0.5)))
+    return np.union1d(near, spread_rows(len(residuals), _FOR_A_MEDIAN))
 
 
 def spread_rows(count: int, most: int) -> Ints:

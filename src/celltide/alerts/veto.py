@@ -16,7 +16,7 @@ from celltide.forecasting.model import Model
 _CARRIED_OVER = 0.5  # in logs: a day that ended this far from usual was already in a run
 
 
-def forecast_errors(model: Model, panel: Panel, loads: Loads, days: Days, first_day: int) -> Floats:
+def forecast_errors(model: Model, panel: Panel, days: Days, first_day: int) -> Floats:
     """For the days from `first_day` on: the log loads less those forecast at the day's start."""
     positions = days.positions[first_day:]
     forecasts = np.full((len(panel.ids), *positions.shape), np.nan)
@@ -26,6 +26,7 @@ def forecast_errors(model: Model, panel: Panel, loads: Loads, days: Days, first_
     rows, row_ends, medians = model.forecast(panel, ends, int(leads.max()) + 1, np.array([0.5]))
     day = has_past[np.searchsorted(ends, row_ends)]
     forecasts[rows, day] = np.take_along_axis(medians[..., 0], leads[day], axis=1)
+    loads = Loads.of(panel, days)
     return loads.logs[:, first_day:] - loads.scale.logs(forecasts)
 
 
