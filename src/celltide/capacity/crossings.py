@@ -13,7 +13,7 @@ from celltide.core.threads import parallel_map
 from celltide.models.tide.network import KNOTS
 
 PATHS = 400
-NOISE_SHARE = 0.7  # of the first week's spread, which later weeks have afresh
+NOISE_SHARE = 0.95  # of the first week's spread. Set so that chances hold on generated networks
 BATCH_CELLS = 64
 _SCORES = ndtri(KNOTS).astype(np.float32)
 
