@@ -2,7 +2,7 @@
 
 import pytest
 
-from celltide import CelltideError, Forecaster, evaluate
+from celltide import CelltideError, Forecaster, advise, alerts, evaluate, plan_uplink
 from celltide.data.generator import generate
 
 PANEL = generate(2, 10)
@@ -36,7 +36,20 @@ def test_predict_refuses_what_it_cannot_honour(fitted, data, keywords, message):
         fitted.predict(data, **keywords)
 
 
+@pytest.mark.parametrize("call", [advise, alerts, evaluate, plan_uplink])
+def test_what_is_no_forecaster_is_refused(call, fitted):
+    with pytest.raises(CelltideError, match="a Forecaster"):
+        call(PANEL, fitted.model)
+
+
+def test_daily_data_leaves_no_uplink_to_plan():
+    with pytest.raises(CelltideError, match="nothing to plan"):
+        plan_uplink(generate(2, 60), freq="1d")
+
+
 def test_arguments_of_the_wrong_kind_are_named(fitted):
+    with pytest.raises(CelltideError, match="takes Settings"):
+        Forecaster("model")
     with pytest.raises(CelltideError, match="`horizon=24`"):
         fitted.predict(24)
     with pytest.raises(CelltideError, match="one column"):

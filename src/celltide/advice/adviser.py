@@ -22,7 +22,7 @@ from celltide.core.grid import DAY
 from celltide.core.panel import Panel
 from celltide.core.spans import format_span
 from celltide.forecasting.evaluation import Evaluation, backtest
-from celltide.forecasting.forecaster import Forecaster
+from celltide.forecasting.forecaster import Forecaster, as_forecaster
 from celltide.forecasting.keywords import checked_keywords
 from celltide.forecasting.model import Model
 from celltide.forecasting.request import Request, Span, check_request, quantile_columns
@@ -81,7 +81,7 @@ def advise(
         advice.write("advice")
     """
     rules = Rules(sleep_below, capacity, sleep_share, risk, min_sleep, forbidden_hours, check_every)
-    forecaster = _forecaster(model)
+    forecaster = Forecaster() if model is None else as_forecaster(model)
     data = list(data) if isinstance(data, Iterator) else data  # it may be read twice
     panel = _read(forecaster, data, reading)
     timing.check_age(panel, max_age)
@@ -154,12 +154,6 @@ def _check_reach(panel: Panel, lead: int, length: int) -> None:
         f"and the limit is {LONGEST_LEAD_DAYS}d; for congestion further ahead, use "
         "celltide capacity"
     )
-
-
-def _forecaster(model: Forecaster | str | os.PathLike[str] | None) -> Forecaster:
-    if isinstance(model, Forecaster):
-        return model
-    return Forecaster() if model is None else Forecaster.load(os.fspath(model))
 
 
 def _read(forecaster: Forecaster, data: Any, reading: dict[str, Any]) -> Panel:

@@ -16,7 +16,7 @@ from celltide.alerts.search import find_alerts
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
 from celltide.core.spans import periods_in
-from celltide.forecasting.forecaster import Forecaster
+from celltide.forecasting.forecaster import Forecaster, as_forecaster
 from celltide.forecasting.keywords import checked_keywords
 from celltide.forecasting.model import Model
 
@@ -59,10 +59,7 @@ def alerts(
     rate = _rate_in(false_alarms)
     if not isinstance(windows, Integral) or windows < 0:
         raise CelltideError(f"`windows` must be a whole number from 0 up, not {windows!r}")
-    if isinstance(model, Forecaster):
-        forecaster = model
-    else:
-        forecaster = Forecaster(rounds=0) if model is None else Forecaster.load(os.fspath(model))
+    forecaster = Forecaster(rounds=0) if model is None else as_forecaster(model)
     panel = forecaster.read(data, **reading)
     slots = slots_in_day(panel.grid)
     listed_periods = slots if last is None else periods_in(last, panel.grid.period, "`last`")

@@ -56,6 +56,8 @@ def training_lines(facts: Mapping[str, Any]) -> list[str]:
         f"{facts['method']}: {counted(facts['rounds'], 'round')}, "
         f"{facts['uplink_bytes']:,} bytes up and {facts['downlink_bytes']:,} down"
     ]
+    if facts["architecture"] == "tide" and not facts["trained_parameters"]:
+        lines.append("On daily data its weights stay as shipped, whatever --rounds says")
     if facts["secure"]:
         lines.append("Single updates were hidden in sums")
     if facts["epsilon"]:

@@ -1,5 +1,6 @@
 """The public class. It loads the federation's code only when it trains."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -88,6 +89,11 @@ class Forecaster:
         progress: Progress = silent,
         **options: Any,
     ) -> None:
+        if not isinstance(settings, Settings | None):
+            raise CelltideError(
+                f"`settings` takes Settings, not {type(settings).__name__}; pass traffic to fit, "
+                "and open a saved model with Forecaster.load"
+            )
         if isinstance(architecture, str):
             options["architecture"] = architecture
             architecture = None
@@ -404,6 +410,17 @@ class Forecaster:
     def _remember(self, panel: Panel, data: Any) -> None:
         self._last_panel = panel
         self._last_frame = data if is_pandas(data) else None
+
+
+def as_forecaster(given: Forecaster | str | os.PathLike[str]) -> Forecaster:
+    """`given` itself, or the model that is saved in that folder."""
+    if isinstance(given, Forecaster):
+        return given
+    if not isinstance(given, str | os.PathLike):
+        raise CelltideError(
+            f"pass a Forecaster or the folder of a saved model, not {type(given).__name__}"
+        )
+    return Forecaster.load(Path(given))
 
 
 def _with_settings(model: Model, settings: Settings) -> Model:

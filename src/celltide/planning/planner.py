@@ -8,7 +8,7 @@ from typing import Any
 
 from celltide.core.errors import CelltideError
 from celltide.data.reading import read
-from celltide.forecasting.forecaster import Forecaster
+from celltide.forecasting.forecaster import Forecaster, as_forecaster
 from celltide.forecasting.keywords import checked_keywords
 from celltide.forecasting.request import horizon_in
 from celltide.planning.plan import UplinkPlan
@@ -48,7 +48,7 @@ def plan_uplink(
         if plan.settings:  # None if the target is out of reach
             Forecaster(plan.settings).fit("traffic.csv")
     """
-    forecaster = forecaster or Forecaster()
+    forecaster = Forecaster() if forecaster is None else as_forecaster(forecaster)
     _check(forecaster, target, overhead_s, max_rounds)
     settings = forecaster.settings
     max_rounds = max_rounds or min(_ROUNDS_FACTOR * settings.rounds, _MOST_ROUNDS)

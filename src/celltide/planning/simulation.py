@@ -17,7 +17,7 @@ from celltide.federation.local import LocalRunner, local_sites
 from celltide.federation.messages import Stage
 from celltide.federation.methods import Method
 from celltide.federation.site import Site
-from celltide.federation.state import State
+from celltide.federation.state import State, stages_of
 from celltide.forecasting.forecaster import Forecaster
 from celltide.forecasting.model import Model
 from celltide.forecasting.scores import daily_change, known_demand
@@ -98,6 +98,11 @@ class Simulation:
     @classmethod
     def of(cls, forecaster: Forecaster, panel: Panel, horizon: int) -> "Simulation":
         method = forecaster.method
+        if Stage.TRAIN not in stages_of(method.at(panel.grid.period)):
+            raise CelltideError(
+                "on daily data the default model trains no weights, so there is nothing to plan; "
+                "pass hourly data, or choose another `architecture`"
+            )
         held_out = HeldOut.of(panel.only(panel.names[0]), horizon)
         check_country(method.settings.country)
         sites = local_sites(method, panel.until(held_out.cutoff), forecaster.locations)
