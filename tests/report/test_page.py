@@ -120,8 +120,9 @@ def test_the_script_rounds_as_the_tables_do(page):
     edges = [0, 0.5, 99.96, 100.5, 101.5, 1.125, 999_999.5, 999.6e6, -1234.5, 1e-3, 9.996e-4]
     loads = np.float32([*edges, *10 ** rng.uniform(-6, 17, 300)]).tolist()
     assert page.evaluate("(all) => all.map(amount)", loads) == list(map(wording.amount, loads))
-    shares = [0, 0.125, 0.0999, 1, *rng.random(100).tolist()]
-    assert page.evaluate("(all) => all.map(percent)", shares) == list(map(wording.percent, shares))
+    shares = np.arange(2001) / 2000
+    shown = page.evaluate("(all) => all.map(percent)", np.float32(shares).tolist())
+    assert shown == list(map(wording.percent, shares))
 
 
 def test_a_cell_has_its_sleep_times_and_is_marked_if_stale(page):
@@ -143,6 +144,13 @@ def test_the_map_names_its_dots_and_keeps_them_on_paper(page):
     edges = "(all) => all.map((dot) => dot.getBoundingClientRect()).map((b) => [b.left, b.right])"
     dots = page.locator("#map circle").evaluate_all(edges)
     assert len(dots) == 6 and all(0 < left < right < A4_WIDTH for left, right in dots)
+
+
+def test_redrawing_the_charts_for_paper_adds_no_sheet(page):
+    """The browser has counted its sheets by then, and would leave the last ones out."""
+    height = "document.body.offsetHeight"
+    before = page.evaluate(f"document.body.style.width = '{A4_WIDTH}px', {height}")
+    assert page.evaluate(f"drawAll(), {height}") == before
 
 
 def test_each_counter_has_its_own_view_and_scores(visit):

@@ -49,6 +49,7 @@ def amount(value: float | None) -> str:
 def percent(share: float | None) -> str:
     if share is None or np.isnan(share):
         return UNKNOWN
+    share = float(np.float32(share))  # as for `amount`
     return f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
 
 
