@@ -14,9 +14,11 @@ from celltide.core.stored import grouped, prefixed
 from celltide.models.architecture import Params, Query
 from celltide.models.daily.inputs import CONTEXT_DAYS, LONGEST_LEAD, inputs
 from celltide.models.daily.network import Network
+from celltide.models.daily.series import count
 from celltide.models.history import History
 
 PREFIX = "daily"  # of this model's names among the default architecture's fixed weights
+NEW_DAYS = 14
 
 
 @cache
@@ -66,18 +68,28 @@ class Daily:
         silent = query.ends - ends
         leads = query.leads + silent[:, None]
         length = min(CONTEXT_DAYS, 7 * -(-int(query.ends.max()) // 7))
-        given = inputs(
-            history.window(query.cells, ends, length),
-            _network_curve(query, silent, length),
-            history.calendar,
-            history.days(ends).astype(int),
-            leads,
-        )
-        logs = self.network.logs(given, np.append(quantiles, 0.5))
+        values, today = history.window(query.cells, ends, length), history.days(ends).astype(int)
+        curve, levels = _network_curve(query, silent, length), np.append(quantiles, 0.5)
+        given = inputs(values, np.full_like(curve, np.nan), history.calendar, today, leads)
+        logs = self.network.logs(given, levels)
+        if not np.isnan(curve).all():
+            joined = self.network.logs(
+                inputs(values, curve, history.calendar, today, leads), levels
+            )
+            logs += (joined - logs) * _curve_share(values)[:, None, None]
         logs, median = logs[..., :-1], logs[..., -1:]
         # Past the longest lead that the network knows, bands widen as a random walk's do.
         wider = np.sqrt(np.maximum(leads / LONGEST_LEAD, 1))[..., None]
         return given.log_scale.values(median + (logs - median) * wider)
+
+
+def _curve_share(values: Floats) -> Floats:
+    """How far to go from a cell's forecast alone to that with the curve.
+
+    What a whole network does next is one bet for all cells, so the two forecasts' mean is safer
+    than either. A new cell has little else to go by.
+    """
+    return (1 + np.exp(-count(values) / NEW_DAYS)) / 2
 
 
 def _network_curve(query: Query, silent: np.ndarray, length: int) -> Floats:
