@@ -128,7 +128,7 @@ def test_a_model_and_a_run_keep_their_prior_when_another_ships(tmp_path, monkeyp
     whole = Forecaster(rounds=3).fit(PANEL)
     whole.save(tmp_path / "model")
     interrupted(tmp_path / "c", 2, rounds=3)
-    newer = {name: array * 0.9 for name, array in catalog.prior().items()}
+    newer = catalog.prior() | {"mix": catalog.prior()["mix"] * 0.9}
     monkeypatch.setattr(catalog, "prior", lambda: newer)
     Forecaster(rounds=3).fit(PANEL, checkpoint=tmp_path / "c", resume=True).save(tmp_path / "rest")
     for folder in ("model", "rest"):
