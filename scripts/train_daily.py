@@ -12,7 +12,7 @@ from celltide.core.calendar import Calendar
 from celltide.core.grid import DAY
 from celltide.data.daily_networks import Country, country, demand, recorded
 from celltide.models.curves import as_load, group_means, shares
-from celltide.models.daily.inputs import CONTEXT_DAYS, LONGEST_LEAD, inputs
+from celltide.models.daily.inputs import CONTEXT_DAYS, LONGEST_LEAD, Origin
 from celltide.models.daily.series import at
 from celltide.models.history import History
 
@@ -72,7 +72,7 @@ def examples(rng: np.random.Generator) -> Iterator[Drawn]:
         curve[rng.random(len(cells)) < ALONE] = np.nan
         curve[rng.random(len(cells)) < 0.04, -rng.integers(1, 3) :] = np.nan  # a little stale
         leads, today = draw_leads(rng, len(cells)), np.full(len(cells), land.days[end])
-        given = inputs(history.window(cells, ends, window), curve, calendar, today, leads)
+        given = Origin(history.window(cells, ends, window), calendar, today, leads).inputs(curve)
         yield given, at(values[cells], length + leads), 1 / np.sqrt(1 + leads / 20)
 
 

@@ -169,3 +169,11 @@ def test_every_method_runs_on_daily_data(method):
     forecaster = celltide.Forecaster(method=method).fit(frame_of(offices(8, 42)))
     medians = forecaster.predict(horizon=7)["celltide"]
     np.testing.assert_allclose(medians, 100 * np.tile(OFFICE, 8), rtol=0.12)
+
+
+def test_a_forecast_does_not_depend_on_the_other_rows():
+    values, curve = offices(3, 100), offices(1, 100)[0] / 85
+    values[2, -9:] = np.nan  # so that the rows have different origins
+    together = forecast(values, curve=curve)
+    for rows in ([0, 1], [2]):
+        np.testing.assert_allclose(forecast(values[rows], curve=curve), together[rows], rtol=1e-4)

@@ -38,41 +38,66 @@ STALE_DAYS = 3  # a curve without a value in this many last days is not read
 YEARS = {"year": 364, "lunar_year": 354}
 
 
-def inputs(values: Floats, curve: Floats, calendar: Calendar, today: Ints, leads: Ints) -> Inputs:
-    """The inputs for forecasts of `leads[row]` days after `today[row]`, a day since 1970.
+class Origin:
+    """Some cells at their origins, for forecasts of `leads[row]` days after `today[row]`.
 
-    `values[row]` are whole weeks that end with a value on the day before. `curve[row]` is the
-    network's on the same days, with NaN where there is none.
+    `today` counts days since 1970. `values[row]` are whole weeks that end with a value on the day
+    before it.
     """
-    past = Dates.of(calendar, today[:, None] + np.arange(-values.shape[1], 0))
-    future = Dates.of(calendar, today[:, None] + leads)
-    log_scale = LogScale.of(values)
-    own = Parts(log_scale.logs(values), past)
-    fresh = count(curve[:, -STALE_DAYS:]) > 0
-    curve_logs = np.log(curve.astype(np.float32) + LOG_OFFSET)
-    network = Parts(np.where(fresh[:, None], curve_logs, np.nan), past)
-    relative = Parts(own.logs - network.logs, past)
 
-    levels = {"through_network": relative.level + network.level - own.level}
-    traits = _cell_traits(own, log_scale) | _likeness(own, network) | {"has_curve": fresh}
-    traits |= prefixed("today", {name: mark[:, -1] for name, mark in past.marks().items()})
-    rivals = {
-        "constant": own.noise[:, None] * np.sqrt(1 + leads / 7, dtype=np.float32),
-        "usual_growth": _damped(leads, 365) / 365,
-    }
-    for name, parts in {"own": own, "network": network, "relative": relative}.items():
-        levels |= prefixed(name, _levels(parts))
-        traits |= prefixed(name, _roughness(parts, own.noise))
-    for name, parts in {"own": own, "network": network}.items():
-        rivals |= prefixed(name, _weekdays(parts, future, leads))
-        rivals |= prefixed(name, _holidays(parts, future))
-        rivals |= prefixed(name, _homecomings(parts, future, leads))
-        rivals |= prefixed(name, _growth(parts, leads))
-        rivals |= prefixed(name, _seasons(parts, future, leads))
-        traits |= prefixed(name, _regularity(parts, own.noise))
-    centre = own.level[:, None] + at(own.trusted_pattern, leads % 7)
-    lead_traits = _lead_traits(past, future, leads)
-    return Inputs(log_scale, centre, own.noise, traits, levels, lead_traits, rivals)
+    def __init__(self, values: Floats, calendar: Calendar, today: Ints, leads: Ints) -> None:
+        self.leads = leads
+        self.past = Dates.of(calendar, _once(today)[:, None] + np.arange(-values.shape[1], 0))
+        self.future = Dates.of(calendar, _once(today[:, None] + leads))
+        self.log_scale = LogScale.of(values)
+        self.own = own = Parts(self.log_scale.logs(values), self.past)
+        today_marks = {name: mark[:, -1] for name, mark in self.past.marks().items()}
+        self.levels = prefixed("own", _levels(own))
+        self.traits = _cell_traits(own, self.log_scale) | prefixed("today", today_marks)
+        self.traits |= prefixed("own", _roughness(own, own.noise) | _regularity(own, own.noise))
+        self.lead_traits = _lead_traits(self.past, self.future, leads)
+        self.rivals = prefixed("own", self._rivals(own)) | {
+            "constant": own.noise[:, None] * np.sqrt(1 + leads / 7, dtype=np.float32),
+            "usual_growth": _damped(leads, 365) / 365,
+        }
+
+    def inputs(self, curve: Floats | None = None) -> Inputs:
+        """`curve[row]` is the network's load on the same days, with NaN where there is none."""
+        own = self.own
+        if curve is None:
+            curve = np.full(self.past.role.shape, np.nan)
+        elif len(self.past.role) == 1:
+            curve = _once(curve)
+        fresh = count(curve[:, -STALE_DAYS:]) > 0
+        curve_logs = np.log(curve.astype(np.float32) + LOG_OFFSET)
+        network = Parts(np.where(fresh[:, None], curve_logs, np.nan), self.past)
+        relative = Parts(own.logs - network.logs, self.past) if fresh.any() else network
+
+        levels = self.levels | {"through_network": relative.level + network.level - own.level}
+        traits = self.traits | _likeness(own, network) | {"has_curve": fresh}
+        traits |= prefixed("network", _regularity(network, own.noise))
+        for name, parts in {"network": network, "relative": relative}.items():
+            levels |= prefixed(name, _levels(parts))
+            traits |= prefixed(name, _roughness(parts, own.noise))
+        rivals = self.rivals | prefixed("network", self._rivals(network))
+        centre = own.level[:, None] + at(own.trusted_pattern, self.leads % 7)
+        return Inputs(self.log_scale, centre, own.noise, traits, levels, self.lead_traits, rivals)
+
+    def _rivals(self, parts: Parts) -> Named:
+        future, leads = self.future, _once(self.leads)
+        return (
+            _weekdays(parts, future, leads)
+            | _holidays(parts, future)
+            | _homecomings(parts, future, leads)
+            | _growth(parts, leads)
+            | _seasons(parts, future, leads)
+        )
+
+
+def _once(rows: np.ndarray) -> np.ndarray:
+    """One row in place of many equal ones, so that what all cells share is worked out once."""
+    first = np.broadcast_to(rows[:1], rows.shape)
+    return rows[:1] if np.array_equal(rows, first, equal_nan=True) else rows
 
 
 def _levels(parts: Parts) -> Named:
@@ -147,14 +172,14 @@ def _growth(parts: Parts, leads: Ints) -> Named:
 def _seasons(parts: Parts, future: Dates, leads: Ints) -> Named:
     """What the day of the month adds, and how the series moved a year ago."""
     past, days = parts.dates, parts.logs.shape[1]
-    monthly: Floats = np.zeros(leads.shape, np.float32)
+    monthly: Floats = np.zeros((1, 1), np.float32)
     for before, ahead in ((past.month_cos, future.month_cos), (past.month_sin, future.month_sin)):
         wave = ahead - before[:, -7:].mean(axis=1, keepdims=True)
-        monthly += slope(parts.swells, before, ridge=30.0)[:, None] * wave
+        monthly = monthly + slope(parts.swells, before, ridge=30.0)[:, None] * wave
     rivals: Named = {"day_of_month": monthly}
     line = daily_line(parts.weeks, reach=1.5)
     for name, year in YEARS.items():
-        then = at(line, np.full((len(leads), 1), days - year - 4))
+        then = at(line, np.full((1, 1), days - year - 4))
         rivals[f"{name}_ago"] = at(line, days - year + leads) - then
         rivals[f"{name}_ago_day"] = at(parts.tamed - line, days - year + leads)
     return rivals

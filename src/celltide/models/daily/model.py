@@ -12,7 +12,7 @@ from celltide.core.arrays import Floats
 from celltide.core.grid import DAY
 from celltide.core.stored import grouped, prefixed
 from celltide.models.architecture import Params, Query
-from celltide.models.daily.inputs import CONTEXT_DAYS, LONGEST_LEAD, inputs
+from celltide.models.daily.inputs import CONTEXT_DAYS, LONGEST_LEAD, Origin
 from celltide.models.daily.network import Network
 from celltide.models.daily.series import count
 from celltide.models.history import History
@@ -70,12 +70,11 @@ class Daily:
         length = min(CONTEXT_DAYS, 7 * -(-int(query.ends.max()) // 7))
         values, today = history.window(query.cells, ends, length), history.days(ends).astype(int)
         curve, levels = _network_curve(query, silent, length), np.append(quantiles, 0.5)
-        given = inputs(values, np.full_like(curve, np.nan), history.calendar, today, leads)
+        origin = Origin(values, history.calendar, today, leads)
+        given = origin.inputs()
         logs = self.network.logs(given, levels)
         if not np.isnan(curve).all():
-            joined = self.network.logs(
-                inputs(values, curve, history.calendar, today, leads), levels
-            )
+            joined = self.network.logs(origin.inputs(curve), levels)
             logs += (joined - logs) * _curve_share(values)[:, None, None]
         logs, median = logs[..., :-1], logs[..., -1:]
         # Past the longest lead that the network knows, bands widen as a random walk's do.
