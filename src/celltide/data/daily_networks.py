@@ -190,7 +190,9 @@ def _seasons(dice: _Dice, land: Country, kinds: Floats) -> Floats:
     if dice.chance(0.2):
         dates = land.days.astype("datetime64[D]")
         day = (dates - dates.astype("datetime64[M]")).astype(int)
-        paid = np.exp(-((day - rng.choice([0, 0, 25, rng.integers(30)])) % 31) / dice.spread(3, 20))
+        paid = np.exp(
+            -((day - rng.choice([0, 0, 25, int(rng.integers(30))])) % 31) / dice.spread(3, 20)
+        )
         total += paid * _loadings(dice, kinds, dice.spread(0.015, 0.12), 0)
     return total.astype(np.float32)
 

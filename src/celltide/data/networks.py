@@ -54,9 +54,8 @@ def networks(
     """Networks of `sizes` cells, from a Monday's midnight. `holidays` flags each day."""
     hours, count = step_hours(days, period), len(sizes)
     network = np.repeat(np.arange(count), sizes)
-    draws = (Draws(rng, rows, hours) for rows in (count, count * FACTORS, len(network)))
-    levels = _Levels(*draws, network)
-    nets, cells = levels.networks, levels.cells
+    nets, cells = Draws(rng, count, hours), Draws(rng, len(network), hours)
+    levels = _Levels(nets, Draws(rng, count * FACTORS, hours), cells, network)
 
     purity = levels.for_cells(nets.spread(0.7, 5))
     land_use = np.exp(cells.normal(LAND_USES) * purity + levels.for_cells(nets.normal(LAND_USES)))

@@ -34,7 +34,8 @@ class Lifts:
         """`ordinary` is the demand of `panel` without its events."""
         spans, cells = panel.events.of_kind(kind).spans(panel.ids, panel.grid), len(panel.ids)
         off = panel.known_off()
-        rows, known, ratios = [np.zeros(0, int)], [np.zeros(0, int)], [np.zeros(0)]
+        rows, known = [np.zeros(0, int)], [np.zeros(0, int)]
+        ratios: list[Floats] = [np.zeros(0)]
         over = (spans.first > 0) & (spans.end <= panel.periods)
         for cell, first, end in np.column_stack(spans)[over].tolist():
             chosen = np.arange(cells) if cell == EVERY_CELL else np.array([cell])

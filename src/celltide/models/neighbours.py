@@ -181,7 +181,7 @@ def _spread_over(rows: Ints, most: int) -> Ints:
 
 def _worth_reading(curves: Floats, members: Ints) -> Shared | None:
     """Without curves that are empty. A cluster that is the whole network tells nothing new."""
-    kept = ~np.isnan(curves).all(axis=1)
+    kept = np.count_nonzero(~np.isnan(curves), axis=1) > 0
     if not kept[NETWORK]:
         return None
     kept[NETWORK + 1 :] &= members[NETWORK + 1 :] < members[NETWORK]
