@@ -71,8 +71,8 @@ def test_of_two_cells_that_cover_each_other_the_lighter_sleeps():
     assert planned([[2], [1]], [5, 5], [9, 9], [1, 0])[:, 0].tolist() == [False, True]
 
 
-def test_the_variance_doubles_in_eight_unobserved_weeks():
-    upper = widened(np.full(3, 10.0), np.full(3, 13.0), np.array([0, 56, 168]))
+def test_the_variance_doubles_in_sixteen_unobserved_weeks():
+    upper = widened(np.full(3, 10.0), np.full(3, 13.0), np.array([0, 112, 336]))
     assert upper == pytest.approx([13, 10 + 3 * 2**0.5, 16])
 
 

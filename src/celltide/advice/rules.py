@@ -49,7 +49,7 @@ class Rules:
         None, "When no cell sleeps, such as 6-9,17:30-22.", several=True
     )
     check_every: int = option(
-        15, "A cell that keeps sleeping stays awake one night in this many. 0 is never."
+        20, "A cell that keeps sleeping stays awake one night in this many. 0 is never."
     )
 
     def __post_init__(self) -> None:

@@ -13,7 +13,7 @@ from celltide.advice.status import Status
 from celltide.core.arrays import Flags, Floats, Ints
 from celltide.core.runs import lasting
 
-DOUBT_DAYS = 56  # unobserved for so long, a forecast's variance counts twice
+DOUBT_DAYS = 112  # unobserved for so long, a forecast's variance counts twice
 
 
 @dataclass(frozen=True, eq=False)
