@@ -9,7 +9,7 @@ import pytest
 from advice.networks import at, days, panel_of
 from typer.testing import CliRunner
 
-from celltide import Forecaster, read
+from celltide import Forecaster, alerts, read
 from celltide.cli import app
 from celltide.io.summary import summarise
 from celltide.planning.simulation import HeldOut
@@ -85,3 +85,35 @@ def test_no_command_writes_over_its_events(command, export, tmp_path):
     done = run(command, export, "--events", log, "--out", log)
     assert done.exit_code == 2
     assert "is an input" in done.output
+
+
+def test_a_log_of_nightly_sleep_leaves_daily_data_as_it_is():
+    growing = days(40) * np.linspace(1, 2, 40 * 24)
+    log = events_of(*[("a", at(day, 1), at(day, 6), "off") for day in range(5, 40)])
+    daily = read(panel_of({"a": growing}), freq="1d")
+    plain, logged = (Forecaster(rounds=0).fit(daily, events=e).predict() for e in (None, log))
+    assert logged.equals(plain)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_day_is_off_if_over_half_of_its_hours_are(seed):
+    rng = np.random.default_rng(seed)
+    starts, lengths = rng.integers(-24, 14 * 24, 40).tolist(), rng.integers(1, 30, 40).tolist()
+    rows = [
+        ("ab"[number % 2], at(0, start), at(0, start + length), "off")
+        for number, (start, length) in enumerate(zip(starts, lengths, strict=True))
+    ]
+    log = events_of(*rows, ("b", at(12, 3), None, "off"))
+    hourly = read(panel_of({"a": days(14), "b": days(14), "c": days(14)}), events=log)
+    hours_off = hourly.known_off().reshape(3, 14, 24).sum(axis=2)
+    np.testing.assert_array_equal(read(hourly, freq="1d").known_off(), hours_off > 12)
+
+
+def test_alerts_on_daily_data_judge_a_cell_that_sleeps_and_excuse_planned_work():
+    loads = {name: days(40, seed=seed) for seed, name in enumerate(["sleeps", "works", "well"])}
+    loads["sleeps"][-24:] = 0
+    loads["works"][-14:-3] = 0
+    nights = [("sleeps", at(day, 1), at(day, 6), "off") for day in range(5, 40)]
+    log = events_of(*nights, ("works", at(39, 10), at(39, 21), "off"))
+    found = alerts(panel_of(loads), freq="1d", events=log).table
+    assert found.select("unique_id", "kind").rows() == [("sleeps", "outage")]

@@ -6,12 +6,14 @@ import numpy as np
 
 from celltide.alerts.days import Days
 from celltide.core.arrays import Flags, Floats
-from celltide.core.events import CHANGE, OFF
+from celltide.core.events import CHANGE, LONG_PERIOD_OFF_SHARE, OFF
 from celltide.core.gaps import mean_of
+from celltide.core.grid import HOUR
 from celltide.core.panel import Panel
 
 _NEAR_ZERO = 0.003  # of a cell's mean load. It is added before the logarithm is taken
 _DEVIATIONS_PER_LOG = 2  # traffic's standard deviation is about half its mean
+_ROUTINE_SHARE = 1 / 3  # of its days. A cell that is logged as off on more of them sleeps
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,7 @@ class Loads:
         values = np.take(panel.values, days.positions, axis=1)
         launch = np.isnan(panel.values).argmin(axis=1)
         should_run = days.exists & (days.positions >= launch[:, None, None])
-        should_run &= ~_during(panel, days, OFF)
+        should_run &= ~_planned_off(panel, days)
 
         scale = LogScale.of(values, days.past)
         unavailable = np.zeros(values.shape, bool)
@@ -97,6 +99,16 @@ def _with_neighbours(off: Flags) -> Flags:
     wider[:, 1:] |= flat[:, :-1]
     wider[:, :-1] |= flat[:, 1:]
     return wider.reshape(off.shape)
+
+
+def _planned_off(panel: Panel, days: Days) -> Flags | np.bool_:
+    """Logged off time excuses the periods that it touches, but nightly sleep not whole days."""
+    touched = _during(panel, days, OFF)
+    if panel.grid.period <= HOUR or not touched.any():
+        return touched
+    shares = panel.events.of_kind(OFF).shares(panel.ids, panel.grid, panel.periods)
+    mostly = np.take(shares, days.positions, axis=1) > LONG_PERIOD_OFF_SHARE
+    return np.where(touched.mean(axis=1, keepdims=True) > _ROUTINE_SHARE, mostly, touched)
 
 
 def _during(panel: Panel, days: Days, *kinds: str) -> Flags | np.bool_:

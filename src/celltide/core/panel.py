@@ -10,8 +10,8 @@ import polars as pl
 from celltide.core.arrays import Flags, Floats, Ints
 from celltide.core.counters import Counter
 from celltide.core.errors import CelltideError
-from celltide.core.events import OFF, Events
-from celltide.core.grid import Grid
+from celltide.core.events import LONG_PERIOD_OFF_SHARE, OFF, Events
+from celltide.core.grid import HOUR, Grid
 from celltide.core.spans import format_span
 from celltide.core.wording import quoted
 
@@ -84,7 +84,10 @@ class Panel:
         logged = self.events.of_kind(OFF)
         if not len(logged):
             return self.unavailable
-        off = logged.spans(self.ids, self.grid).flags(len(self.ids), 0, self.periods)
+        if self.grid.period > HOUR:
+            off = logged.shares(self.ids, self.grid, self.periods) > LONG_PERIOD_OFF_SHARE
+        else:
+            off = logged.spans(self.ids, self.grid).flags(len(self.ids), 0, self.periods)
         return off if self.unavailable is None else off | self.unavailable
 
     def take(self, cells: Ints) -> "Panel":

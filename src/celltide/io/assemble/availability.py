@@ -12,6 +12,7 @@ import numpy as np
 from celltide.core.arrays import Floats
 from celltide.core.counters import Counter, Kind
 from celltide.core.errors import CelltideError
+from celltide.core.events import LONG_PERIOD_OFF_SHARE
 from celltide.core.grid import HOUR
 from celltide.core.panel import Panel
 from celltide.io.parse.names import words
@@ -44,7 +45,7 @@ def _whole_period(highest: float, seconds: float) -> float:
 
 def _least_share(period: timedelta) -> float:
     """A day's figure stands although the cell slept at night, but an hour's stands no nap."""
-    return 0.9 if period <= HOUR else 0.5
+    return 0.9 if period <= HOUR else 1 - LONG_PERIOD_OFF_SHARE
 
 
 def with_availability_counter(panel: Panel) -> Panel:
