@@ -122,6 +122,17 @@ def test_a_load_in_percent_follows_the_volume_and_saturates():
     assert plan.crossings["counter"].unique().to_list() == ["prb_percent"]
 
 
+def test_a_load_given_as_a_fraction_saturates_at_one():
+    volume = growing(1.0, noise=0.1)
+    data = frame_of(volume_gb=volume, prb_util=1 - np.exp(-volume / 30))
+    options = {"value_col": ["volume_gb", "prb_util"], "growth": "100%", "windows": 0}
+    plan = celltide.capacity(data, capacity=0.9, **options)
+    expected = 1 - np.exp(-medians(plan, "volume_gb") / 30)
+    np.testing.assert_allclose(medians(plan, "prb_util"), expected, atol=0.02)
+    with pytest.raises(CelltideError, match=r"such as 0\.9"):
+        celltide.capacity(data, capacity=90, **options)
+
+
 def test_a_percentage_that_the_volume_does_not_explain_is_forecast_by_itself():
     data = frame_of(volume_gb=growing(1.0), drop_percent=growing(0, last=2)[::-1])
     plan = celltide.capacity(data, value_col=["volume_gb", "drop_percent"], windows=0)

@@ -15,6 +15,7 @@ from celltide.capacity.loads import busy_hours
 from celltide.capacity.options import Question
 from celltide.capacity.outlook import SILENT_WEEKS, Outlook, outlooks
 from celltide.capacity.result import WEEKS_A_MONTH, CapacityPlan
+from celltide.capacity.saturation import is_fraction
 from celltide.core.arrays import Floats
 from celltide.core.calendar import Calendar, check_country
 from celltide.core.counters import Kind
@@ -96,6 +97,14 @@ def _capacities(
     for typed, load in question.capacities().items():
         name = counter_named(typed, panel, "`capacity`")
         limits[name] = np.where(np.isnan(limits[name]), load, limits[name])
+
+    for counter in daily.counters:
+        highest = np.fmax.reduce(limits[counter.name])
+        if counter.kind is Kind.PERCENT and highest >= 10 and is_fraction(counter.values):
+            raise CelltideError(
+                f"{counter.name} never passes 1, and a capacity of it is {highest:g}; "
+                f"give it in the traffic's own unit, such as {highest / 100:g}"
+            )
 
     remarks = list(table.remarks)
     given = [name for name in daily.names if not np.isnan(limits[name]).all()]

@@ -31,11 +31,13 @@ class Saturation:
     power: Floats
     scatter: Floats
     fits: Flags
+    full: float  # the load of a full cell, in the counter's unit
 
     @classmethod
     def of(cls, volume: Floats, load: Floats) -> "Saturation":
         """From the daily busy hours of both counters."""
-        volume, load = volume[:, -FIT_DAYS:], load[:, -FIT_DAYS:]
+        full = 1.0 if is_fraction(load) else 100.0
+        volume, load = volume[:, -FIT_DAYS:], load[:, -FIT_DAYS:] * (100 / full)
         both = (volume > 0) & (load > 0)
         volume, load = np.where(both, volume, np.nan), np.where(both, np.minimum(load, 100), np.nan)
         by_day = _centred(np.log(volume)), _centred(_log_pressure(load))
@@ -50,6 +52,7 @@ class Saturation:
             power=power,
             scatter=np.sqrt(filled(mean_of(misses**2, 1))),
             fits=(correlation(*by_day) > LEAST_CORRELATION) & ~np.isnan(anchors[0]),
+            full=full,
         )
 
     def loads(self, volume_knots: Floats, cells: Flags) -> Floats:
@@ -63,7 +66,13 @@ class Saturation:
         drift = np.sqrt(1 + np.arange(growth.shape[1]) / DRIFT_WEEKS)[:, None]
         scores = ndtri(KNOTS)
         spread = np.sign(scores) * np.hypot(power * (growth - middle), scatter * drift * scores)
-        return -CEILING * np.expm1(-np.exp(log_pressure + power * middle + spread))
+        percent = -CEILING * np.expm1(-np.exp(log_pressure + power * middle + spread))
+        return np.minimum(percent, 100) * (self.full / 100)
+
+
+def is_fraction(load: Floats) -> bool:
+    """Whether a counter of the kind percent is reported from 0 to 1."""
+    return not (load > 1).any()
 
 
 def _log_pressure(load: Floats) -> Floats:
