@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
+import pytest
 
 from celltide.core.grid import HOUR
 from celltide.models.curves import as_load, contribution
@@ -28,3 +29,10 @@ def test_young_dead_and_overflowing_cells_do_not_bend_the_curve():
     young[-6:], overflowing[40] = 5, 2**63
     site = replace(SITE, values=np.stack([DAY_SHAPE, young, dead, overflowing]))
     np.testing.assert_allclose(as_load(contribution(site, 96, 96)), DAY_SHAPE / 2, rtol=0.01)
+
+
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_a_counter_that_changes_its_unit_puts_no_step_into_the_curve(factor):
+    changed = DAY_SHAPE * np.repeat([1, factor], [72, 24])
+    site = replace(SITE, values=np.stack([DAY_SHAPE, changed]))
+    np.testing.assert_allclose(as_load(contribution(site, 96, 96)), DAY_SHAPE / 2, rtol=1e-5)

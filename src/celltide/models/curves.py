@@ -10,11 +10,13 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from celltide.core.arrays import Floats, Ints
+from celltide.core.gaps import mean_of, quantile_of
 from celltide.core.grid import DAY
 from celltide.models.glitches import without_glitches
 from celltide.models.history import History
 
 LARGEST_LOAD = 6.25  # in means of the series, so that no cell can move a curve far
+BROKEN_DAY = 30  # times above or below the median day
 WINDOW_DAYS, WINDOW_DAYS_IF_DAILY = 56, 400
 LONGEST_WINDOW = 4032  # periods: four weeks of ten minutes
 NETWORK = 0  # the row of `Curves` for all sites. Those of clusters follow
@@ -34,15 +36,30 @@ def shares(history: History, rows: Ints, end: int, length: int) -> Floats:
     """
     window = history.window(rows, np.full(len(rows), end), length)
     window = without_glitches(window, history.per_day)
-    seen = ~np.isnan(window)
     # Standardised data has no zero of its own, so its lowest value serves as one.
     load = window - np.fmin.reduce(window, axis=1, keepdims=True, initial=0)
+    load = _without_broken_days(load, max(round(history.per_day), 1))
+    seen = ~np.isnan(load)
     total = np.where(seen, load, 0).sum(axis=1, dtype=np.float64)
     span = length - seen.argmax(axis=1) - seen[:, ::-1].argmax(axis=1)
     usable = (total > 0) & (2 * span >= length)
     mean = np.where(usable, total, np.nan) / np.maximum(seen.sum(axis=1), 1)
     relative = (load / mean[:, None]).astype(np.float32)
     return np.sqrt(np.minimum(relative / LARGEST_LOAD, 1))
+
+
+def _without_broken_days(load: Floats, per_day: int) -> Floats:
+    """A counter that changed its unit or ran wild for some days would put a step into the curve."""
+    padding = -load.shape[1] % per_day
+    days = np.pad(load, ((0, 0), (padding, 0)), constant_values=np.nan).reshape(
+        len(load), (padding + load.shape[1]) // per_day, per_day
+    )
+    means = mean_of(days, 2)
+    usual = quantile_of(np.where(means > 0, means, np.nan), 0.5)[:, None]
+    broken = (means > BROKEN_DAY * usual) | ((means > 0) & (means < usual / BROKEN_DAY))
+    if not broken.any():
+        return load
+    return np.where(np.repeat(broken, per_day, axis=1)[:, padding:], np.nan, load)
 
 
 def group_means(values: Floats, groups: Ints, count: int) -> tuple[Floats, Floats]:
