@@ -9,7 +9,7 @@ import pytest
 from advice.networks import at, days, panel_of
 from typer.testing import CliRunner
 
-from celltide import Forecaster, alerts, read
+from celltide import CelltideError, Forecaster, alerts, capacity, read
 from celltide.cli import app
 from celltide.io.summary import summarise
 from celltide.planning.simulation import HeldOut
@@ -117,3 +117,23 @@ def test_alerts_on_daily_data_judge_a_cell_that_sleeps_and_excuse_planned_work()
     log = events_of(*nights, ("works", at(39, 10), at(39, 21), "off"))
     found = alerts(panel_of(loads), freq="1d", events=log).table
     assert found.select("unique_id", "kind").rows() == [("sleeps", "outage")]
+
+
+def test_totals_and_outlooks_go_by_a_cell_s_live_days():
+    new = days(28)
+    new[: 24 * 25] /= 100
+    panel = panel_of({"new": new, "old": days(28, seed=1)})
+    total = Forecaster(rounds=0).fit(panel).predict(group_by="all", horizon="7d")["celltide"]
+    assert total.sum() == pytest.approx(2 * days(7).sum(), rel=0.03)
+    first_weeks = capacity(panel, windows=0).outlook.unique("unique_id", keep="first")
+    np.testing.assert_allclose(first_weeks["celltide"], days(1).max(), rtol=0.1)
+
+
+@pytest.mark.parametrize("blank", [None, "", "NIL"])
+def test_availability_may_be_blank_but_not_in_unknown_words(blank):
+    traffic = panel_of({"a": days(2)}).to_frame()
+    assert not read(
+        traffic.with_columns(s=pl.lit(blank, pl.String)), available_col="s"
+    ).unavailable.any()
+    with pytest.raises(CelltideError, match="not 'gesperrt'"):
+        read(traffic.with_columns(s=pl.lit("gesperrt")), available_col="s")

@@ -17,7 +17,7 @@ from celltide.core.events import CHANGE
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
 from celltide.core.threads import parallel_map
-from celltide.forecasting.breaks import after_changes
+from celltide.forecasting.breaks import after_changes, since_going_live
 from celltide.forecasting.lifts import Lifts
 from celltide.models.curves import as_load, group_means, shares
 from celltide.models.daily.network import Network
@@ -93,11 +93,12 @@ def outlooks(
 
 
 def _weekly_history(daily: Panel, ordinary: History, end: int) -> History:
-    """The weeks before day `end`, all at the level that any declared change has left."""
+    """The live weeks before day `end`, all at the level that any declared change has left."""
     cells = np.arange(len(daily.ids))
     changes = daily.events.of_kind(CHANGE).spans(daily.ids, daily.grid)
-    known = replace(ordinary, values=ordinary.values[:, :end])
-    days = after_changes(known, cells, np.full(len(cells), end), changes).values
+    ends = np.full(len(cells), end)
+    known = since_going_live(replace(ordinary, values=ordinary.values[:, :end]), ends)
+    days = after_changes(known, cells, ends, changes).values
     weeks = weekly_loads(days[:, -7 * CONTEXT_WEEKS :])
     start = ordinary.start + (end - 7 * weeks.shape[1]) * DAY
     return History(weeks, start, 7 * DAY, ordinary.calendar)

@@ -17,6 +17,7 @@ from celltide.core.gaps import mean_of
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
+from celltide.forecasting.breaks import since_going_live
 from celltide.forecasting.forecasts import CellForecasts, Forecasts, cells_in_a_piece
 from celltide.forecasting.groups import Groups, sums_by_group
 from celltide.forecasting.means import NODES
@@ -24,6 +25,7 @@ from celltide.forecasting.model import Model
 from celltide.forecasting.prediction import Predictor
 from celltide.models.catalog import is_default
 from celltide.models.demand import ordinary_demand
+from celltide.models.history import History
 
 GONE_AFTER = 7 * DAY  # a cell that is silent for longer has left its group
 KNOWN_SHARE = 0.99  # of a group's usual traffic must be reported for its total to count as known
@@ -70,12 +72,19 @@ class GroupTotals:
             members, size = current[:, window], sizes[:, window, None]
             if not members.any():
                 continue
-            past = _estimated_sums(demand[members, :end], group[members], len(rows))
+            past = _estimated_sums(self._live(demand[members, :end]), group[members], len(rows))
             divisor = np.where(size == 0, np.nan, 1 if counter.kind.adds_over_cells else size)
             means[:, window] = summed[:, window] / divisor
             totals = replace(counter, values=(past / divisor).astype(result.dtype))
             result[:, window] = self._quantiles(totals, chosen, means[:, window], quantiles)
         return Forecasts(self.ends, quantiles, result, means if mean else None)
+
+    def _live(self, past: Floats) -> Floats:
+        """Without test traffic, where the cells' own forecasts leave it out."""
+        if not is_default(self._model.settings):
+            return past
+        history = History(past, self._cells.grid.start, self._cells.grid.period)
+        return since_going_live(history, np.full(len(past), past.shape[1])).values
 
     def _summed_means(
         self, series: Ints, current: Flags, group: Ints, count: int, progress: Progress

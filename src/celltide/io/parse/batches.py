@@ -14,7 +14,8 @@ from celltide.io import limits
 from celltide.io.coding import Coded
 from celltide.io.options import ReadOptions
 from celltide.io.parse.cut_rows import is_cut_short
-from celltide.io.parse.readings import Reading, read_scores, read_values
+from celltide.io.parse.numerals import MISSING
+from celltide.io.parse.readings import Fault, Reading, read_scores, read_values
 from celltide.io.parse.rows import Rows, long_rows
 from celltide.io.parse.table import AVAILABILITY, Chunk, Roles, Table
 from celltide.io.parse.times import look_like_times
@@ -107,11 +108,22 @@ def pack(chunk: Chunk, table: Table, origin: Origin, options: ReadOptions) -> Ba
     for key, column in rows.values.items():
         if key == AVAILABILITY:
             readings[key] = Reading(read_scores(column))
+            if options.available_col and np.isnan(readings[key].values).all():
+                _check_blank(column, partial(batch.fault, key))
             continue
         if unreliable:
             column = column.set(pl.Series(rows.unreliable), None)
         readings[key] = read_values(column, options.decimal, partial(batch.fault, key))
     return replace(batch, readings=readings)
+
+
+def _check_blank(availability: pl.Series, fault: Fault) -> None:
+    """A column in which no entry is understood would pass for one of cells that are never off."""
+    words = availability.cast(pl.String).str.strip_chars().str.to_lowercase()
+    rows = (~words.is_in(list(MISSING))).fill_null(False).arg_true()
+    if len(rows):
+        entry = availability[rows[0]]
+        raise fault(rows[0], f"`available_col` takes numbers, or yes and no, not {entry!r}")
 
 
 def _timed_rows(
