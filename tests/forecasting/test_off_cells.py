@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -137,3 +138,15 @@ def test_availability_may_be_blank_but_not_in_unknown_words(blank):
     ).unavailable.any()
     with pytest.raises(CelltideError, match="not 'gesperrt'"):
         read(traffic.with_columns(s=pl.lit("gesperrt")), available_col="s")
+
+
+def test_the_country_s_clock_change_reaches_events_and_outlooks():
+    traffic = panel_of({"a": days(21)}, start=datetime(2026, 3, 8)).to_frame()
+    traffic = traffic.with_columns(pl.col("ds").dt.strftime("%Y-%m-%dT%H:%M+01:00"))
+    kickoff = datetime(2026, 3, 29, 15)
+    match = events_of(("a", kickoff, kickoff + timedelta(hours=2), "match"))
+    panel = Forecaster(country="IT").read(traffic, events=match)
+    first = panel.events.spans(panel.ids, panel.grid).first
+    assert panel.grid.times(first)[0].isoformat() == "2026-03-29T15:00:00+02:00"
+    weeks = capacity(traffic, country="IT", windows=0).outlook["ds"]
+    assert weeks[1].isoformat() == "2026-04-05T00:00:00+02:00"

@@ -22,7 +22,7 @@ from celltide.core.counters import Kind
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
 from celltide.core.wording import counted
-from celltide.data.reading import read_long_periods
+from celltide.data.reading import read_in, read_long_periods
 from celltide.forecasting.keywords import checked_keywords
 
 LEAST_DAYS = 14
@@ -59,7 +59,7 @@ def capacity(
     """
     question = Question(months, capacity, growth, country, windows)
     check_country(country)
-    panel = read_long_periods(data, **options)
+    panel = read_in(country, read_long_periods, data, options)
     daily = busy_hours(panel)
     if daily.periods < LEAST_DAYS:
         raise CelltideError(

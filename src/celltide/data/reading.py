@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
 from celltide.data.activity import TelecomItalia
+from celltide.io.clocks import in_zone_of
 from celltide.io.events import read_events
 from celltide.io.options import ReadOptions
 from celltide.io.panels import spread_over_days, with_options
@@ -89,6 +90,17 @@ def read_long_periods(source: Any, **options: Any) -> Panel:
     if chosen.events is None:
         return panel
     return replace(panel, events=read_events([panel.events, chosen.events], panel))
+
+
+def read_in(
+    country: str | None, reader: Callable[..., Panel], source: Any, options: Mapping[str, Any]
+) -> Panel:
+    """What `reader` reads, in the time zone of `country` if its times only had an offset.
+
+    The events come last, since their local times may lie beyond a change of the clocks.
+    """
+    panel = in_zone_of(reader(source, **{**options, "events": None}), country)
+    return read_long_periods(panel, events=options.get("events"))
 
 
 def read_as(meaning: Mapping[str, Any], source: Any, /, **options: Any) -> Panel:

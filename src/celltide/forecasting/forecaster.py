@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, Self
 
@@ -14,7 +15,7 @@ from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
 from celltide.data.parts import CellParts
-from celltide.data.reading import read, read_as
+from celltide.data.reading import read, read_as, read_in
 from celltide.forecasting.folder import Origin, load_model, restore_previous, save_model
 from celltide.forecasting.in_parts import panels_of
 from celltide.forecasting.keywords import checked_keywords
@@ -22,7 +23,6 @@ from celltide.forecasting.model import Model, TrainingSummary
 from celltide.forecasting.model_file import CALENDAR_YEARS, StoredState
 from celltide.forecasting.request import Levels, Span, backtest_request, forecast_request
 from celltide.forecasting.tables import forecast_tables
-from celltide.io.clocks import in_zone_of
 from celltide.io.formats.frames import is_pandas, like
 from celltide.models.architecture import Architecture
 from celltide.models.catalog import (
@@ -168,11 +168,11 @@ class Forecaster:
             **reading: Options of `celltide.read`, which win over the remembered ones.
         """
         if self._model is None:
-            return in_zone_of(read(data, **reading), self.settings.country)
+            return read_in(self.settings.country, read, data, reading)
         meaning = dict(self._model.reading)
         if not sites:
             meaning.pop("site_col", None)
-        panel = in_zone_of(read_as(meaning, data, **reading), self.settings.country)
+        panel = read_in(self.settings.country, partial(read_as, meaning), data, reading)
         return self._model.conformed(panel)
 
     @checked_keywords
@@ -199,7 +199,7 @@ class Forecaster:
 
         if resume and checkpoint is None:
             raise CelltideError("`resume=True` needs the `checkpoint` to go on from")
-        panel = read(data, **reading)
+        panel = read_in(self.settings.country, read, data, reading)
         runner = self._runner(panel)
         path = None if checkpoint is None else Path(checkpoint)
         self._keep(train(runner, runner.begin(), panel, self.progress, path, resume))
@@ -300,7 +300,7 @@ class Forecaster:
         Example:
             celltide.Forecaster().cross_validation("traffic.csv", windows=7, step="1d")
         """
-        panel = read(data, **reading)
+        panel = read_in(self.settings.country, read, data, reading)
         request = backtest_request(
             panel,
             windows=windows,
