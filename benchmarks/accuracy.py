@@ -75,7 +75,8 @@ def main_tasks(options: argparse.Namespace) -> None:
     for part, ratios in zip([*PARTS, "Each cell alone"], np.transpose(table), strict=True):
         overall = [geometric_mean(of_seed) for of_seed in ratios]
         spread = f"{min(overall):.3f}-{max(overall):.3f}"
-        row(part, *by_suite(every, ratios.mean(axis=0)).values(), spread)
+        means = by_suite(every, ratios.mean(axis=0)).values()
+        row(part, *(f"{mean:.4f}" for mean in means), spread)
 
 
 def methods(options: argparse.Namespace) -> None:

@@ -122,6 +122,7 @@ def with_peers(base: Params, history: History, query: Query, alone: Alone, knots
     has_curve = np.count_nonzero(inputs.origin, axis=1, keepdims=True) > 0
     days_seen = alone.ahead.past.slots_seen / alone.ahead.at.slots
     share = SETTLED_SHARE + (1 - SETTLED_SHARE) / (1 + (days_seen / SETTLING_DAYS) ** 4)
+    share *= alone.ahead.past.slots_seen > 1  # one value cannot show how a cell follows a curve
     return knots + (has_curve * share)[..., None] * (corrected(np, weights, inputs, knots) - knots)
 
 
