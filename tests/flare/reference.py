@@ -66,7 +66,7 @@ def daily_updates(federation, settings, out, faults):
             federation.data("west").write_bytes(UNREADABLE)
         options = {
             None: (),
-            "half-copied export": ("--wait", 6),
+            "half-copied export": ("--wait", 1),
             "killed site": ("--rounds", 20),
             "killed coordinator": ("--rounds", 20),
         }[fault]

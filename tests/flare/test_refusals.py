@@ -63,7 +63,7 @@ def test_a_new_site_is_refused_until_it_fits_and_once_it_is_revoked(federation, 
     # Its kit is lost. The list takes effect without a restart, also on the open connection.
     revoke(kits, ["site-east"])
     shutil.copy(kits / "authority" / "revoked.json", federation.kits / "coordinator")
-    options = "--sites", "north,west,east", "--rounds", 1, "--overwrite", "--wait", 3, *PAIRS
+    options = "--sites", "north,west,east", "--rounds", 1, "--overwrite", "--wait", 1, *PAIRS
     facts = federation.train(out, *options).facts()
     assert facts["without_model"] == ["east"]
     assert "Revoked kits are refused: site-east" in federation.parties["north"].text

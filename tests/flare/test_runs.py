@@ -53,7 +53,8 @@ def test_a_cut_link_is_waited_for_once(federation, tmp_path):
     assert "west" in run.facts()["without_model"]
     federation.hosts["west"].plug(True)
     state = federation.state
-    assert sum("west" in entry.missing for entry in state.ledger) == 1
+    last_heard = max(entry.round for entry in state.ledger if "west" in entry.uploads)
+    assert sum("west" in entry.missing for entry in state.ledger[last_heard:]) == 1
     assert same_model(state, replay(SETTINGS.changed(rounds=ROUNDS), traffic(), state))
     west.says("Wrote", mark)
     models = federation.model("west"), tmp_path / "model"

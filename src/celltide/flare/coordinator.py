@@ -131,8 +131,7 @@ class Coordinator:
                 f"cannot resume: the coordinator's run has other settings ({names}); "
                 "give the same ones, or start again with `overwrite`"
             )
-        resumed = record.changed(deadline=wanted.deadline, wait=wanted.wait, problem=None)
-        if resumed == record:
+        if not record.problem and (record.deadline, record.wait) == (wanted.deadline, wanted.wait):
             return old
         old.cancel()  # before its state is read, which can change until then
         record = old.run.record.changed(

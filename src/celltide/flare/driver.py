@@ -152,7 +152,9 @@ class RunDriver:
         record = self.run.record
         until = time.monotonic() + record.wait
         self._look()
-        while self._roster.away.keys() - self._roster.refusing and time.monotonic() < until:
+        while self._roster.away.keys() - self._roster.refusing:
+            if time.monotonic() > until and not self._roster.getting_ready:
+                break
             time.sleep(TICK)
             self._look()
         refusals = {site: self.away[site] for site in sorted(self._roster.refusing)}

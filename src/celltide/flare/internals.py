@@ -57,6 +57,7 @@ NAME = "celltide"  # of the FLARE project, of its message channel and of its one
 SERVER = "server"  # FLARE's name for the coordinator's end of a connection
 SCHEME = "http"  # a WebSocket, over TLS
 HEARTBEAT = 30  # seconds
+ADMIN_TIMEOUT = 15  # seconds for a login or a command
 LONGEST_RECONNECT = 2  # seconds between a site's attempts to connect
 
 _LOGGING = {
@@ -400,12 +401,12 @@ class AdminSession(AdminAPI):
             "uid_source": "cert",
         }
         super().__init__(str(Role.ADMIN), config, modules or [], auto_login_max_tries=1)
-        self.set_command_timeout(15)
+        self.set_command_timeout(ADMIN_TIMEOUT)
 
     def open(self) -> bool:
         """Whether the coordinator grants the session now. Close it either way."""
         with suppress(FLCommunicationError):
-            self.connect(5.0)
+            self.connect(ADMIN_TIMEOUT)
             return bool(self.login().get("status") == APIStatus.SUCCESS)
         return False
 

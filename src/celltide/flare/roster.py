@@ -24,6 +24,8 @@ RETRY = 1.0  # seconds before a site that was not ready is greeted again
 RETRY_REFUSED = 30.0
 LONGEST_BACKOFF = 31  # in deadlines
 
+_GETTING_READY = Unavailable("it is getting ready")
+
 
 class Connections(Protocol):
     """The coordinator's connections to the sites."""
@@ -88,6 +90,11 @@ class Roster:
         """Those of `away` that will not join this run."""
         return {site for site, word in self._last_words().items() if isinstance(word, Refusal)}
 
+    @property
+    def getting_ready(self) -> bool:
+        """Whether a site has yet to answer its first greeting, which takes a deadline at most."""
+        return any(word is _GETTING_READY for word in self._last_words().values())
+
     def keep_only(self, sites: set[str]) -> None:
         """Greet no other site from now on."""
         self._statuses = {site: each for site, each in self._statuses.items() if site in sites}
@@ -140,7 +147,7 @@ class Roster:
         """A new connection starts afresh, since the site may have been restarted."""
         connection = self._connections.connection(site)
         if connection is not self._statuses[site].connection:
-            greeted = SiteStatus(connection, Unavailable("it is getting ready"))
+            greeted = SiteStatus(connection, _GETTING_READY)
             self._statuses[site] = SiteStatus() if connection is None else greeted
         return self._statuses[site]
 
