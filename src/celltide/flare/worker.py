@@ -15,7 +15,7 @@ from celltide.core.panel import Panel
 from celltide.core.threads import one_blas_thread
 from celltide.federation.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from celltide.federation.local import local_sites
-from celltide.federation.messages import Group, Request, Stage, unpack_request
+from celltide.federation.messages import Group, Stage, unpack_request
 from celltide.federation.methods import Method
 from celltide.federation.privacy.guard import Guard
 from celltide.federation.privacy.masking import are_valid
@@ -161,7 +161,7 @@ class SiteWorker:
         state = self._state_in(task.run)
         if request.round < state.round:  # overtaken on the way; it must not undo the state
             return Unavailable("it is at a later round")
-        upload, state = site_step(method, _as_asked(data.site, request), task.request, state)
+        upload, state = site_step(method, data.site, task.request, state)
         self._store(task.run, state)  # first, since the coordinator may use whatever is sent
         if request.stage is Stage.DONE:
             save_site_model(method, request, data.panel, self._out)
@@ -203,10 +203,3 @@ class SiteWorker:
         if text != self._last_said:
             say(text)
         self._last_said = text
-
-
-def _as_asked(site: Site, request: Request) -> Site:
-    """A lone counter answers to the federation's name for it."""
-    if request.window and len(site.counters) == 1:
-        return replace(site, counters=(request.window.counter,))
-    return site

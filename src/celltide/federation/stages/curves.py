@@ -28,8 +28,10 @@ class SummedCurves(Summed):
     Otherwise the sum for an hour that only one site has reported would be that site's value.
     """
 
-    def _subject(self, request: Request) -> str | None:
-        return f"curve of {request.window.counter}" if request.window else None
+    def _subject(self, site: Site, request: Request) -> str | None:
+        if not request.window:
+            return None
+        return f"curve of {_own_name(site, request.window.counter)}"
 
     def choose(self, state: State, present: Ints) -> Ints:
         return self._sample(state, present, max(SAMPLED_SITES, self._fewest(state)))
@@ -56,7 +58,7 @@ class SummedCurves(Summed):
     def contribute(self, site: Site, request: Request, form: Form) -> dict[str, Ints] | None:
         window = request.window
         assert window
-        history = _of_counter(site, window.counter)
+        history = _of_counter(site, _own_name(site, window.counter))
         if history is None:
             return None
         end = (window.end - history.start) // history.period
@@ -98,6 +100,11 @@ class SummedCurves(Summed):
         window = self._window(state)
         start = window.end - window.length * state.period
         return PackedCurves.of(window.counter, start, np.stack(shares), sites)
+
+
+def _own_name(site: Site, counter: str) -> str:
+    """A lone counter answers to any name, since each site's export may call it otherwise."""
+    return site.counters[0] if len(site.counters) == 1 else counter
 
 
 def _of_counter(site: Site, counter: str) -> History | None:

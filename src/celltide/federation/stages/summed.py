@@ -48,7 +48,7 @@ OUT_OF_STEP = b"?"  # it has lost its keys, or has answered this round otherwise
 class Summed(Procedure):
     """A stage says what is summed and what follows from the sums. The rest is done here."""
 
-    def _subject(self, request: Request) -> str | None:
+    def _subject(self, site: Site, request: Request) -> str | None:
         """A name for what the request asks, if a site may add that to only one sum in a run.
 
         Two sums of the same numbers, with and without a site, would give that site away.
@@ -122,7 +122,8 @@ class Summed(Procedure):
 
         rho, epsilon = self._rho(request), request.settings.epsilon
         overdrawn = epsilon and memory.spent + rho > budget.rho_of(epsilon) * (1 + 1e-9)
-        if overdrawn or self._subject(request) in memory.opened:
+        subject = self._subject(site, request)
+        if overdrawn or subject in memory.opened:
             return NOTHING, memory
         form = self._form(request)
         filled = self.contribute(site, request, form)
@@ -139,7 +140,7 @@ class Summed(Procedure):
         from celltide.federation.privacy import masking
 
         assert memory.keys
-        turn = Turn(request.run, request.round, digest, group.fewest, self._subject(request))
+        turn = Turn(request.run, request.round, digest, group.fewest, subject)
         identity = _guard(site).identity
         numbers, turn = masking.hide(form.join(filled), turn, group, place, memory.keys, identity)
         payload = form.pack(numbers)

@@ -75,7 +75,7 @@ class Validate(_Validation, Direct):
 
 
 class SummedValidate(_Validation, Summed):
-    def _subject(self, request: Request) -> str | None:
+    def _subject(self, site: Site, request: Request) -> str | None:
         return "scores"
 
     def _cost(self, request: Request) -> float:
