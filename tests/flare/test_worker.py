@@ -8,6 +8,7 @@ import pytest
 from flare.hosts import traffic
 
 from celltide import read
+from celltide.core.threads import one_blas_thread
 from celltide.federation.local import local_sites
 from celltide.federation.messages import Request, Stage, pack_request
 from celltide.federation.privacy.floor import Floor
@@ -176,4 +177,6 @@ def test_a_site_with_a_shorter_span_in_a_common_file_answers_as_in_one_process(s
     traffic().filter(inner | (pl.col("region") != "north")).write_csv(data)
     method, asked = federated_method(SETTINGS), task(1, stage=stage)
     site = local_sites(method, read(data, site_col="region"))["north"]
-    assert start()(asked).message == site_step(method, site, asked.request, SiteState())[0]
+    with one_blas_thread():  # as the local runner does; more threads round differently
+        expected, _ = site_step(method, site, asked.request, SiteState())
+    assert start()(asked).message == expected
