@@ -150,3 +150,13 @@ def test_the_country_s_clock_change_reaches_events_and_outlooks():
     assert panel.grid.times(first)[0].isoformat() == "2026-03-29T15:00:00+02:00"
     weeks = capacity(traffic, country="IT", windows=0).outlook["ds"]
     assert weeks[1].isoformat() == "2026-04-05T00:00:00+02:00"
+
+
+def test_an_event_that_is_under_way_goes_on_as_it_began():
+    load = days(28)
+    load[24 * 24 :] *= 2
+    load[24 * 27 :] *= 5  # which no earlier cutoff may know
+    fair = events_of(("a", at(24, 0), at(29, 0), "fair"))
+    table = Forecaster(rounds=0).cross_validation(panel_of({"a": load}), windows=4, events=fair)
+    by_day = table["celltide"].to_numpy().reshape(4, 24).sum(axis=1)
+    np.testing.assert_allclose(by_day / days(1).sum(), [1, 2, 2, 2], rtol=0.05)

@@ -76,7 +76,7 @@ def outlooks(
         if growth is not None:
             forecast = _with_growth(forecast, growth, history.values)
         for kind in daily.events.recurring_kinds:
-            factors = Lifts.of(alone, ordinary, kind).factors(
+            factors = Lifts.of(alone, ordinary, kind, np.array([end])).factors(
                 cells, end, 7 * weeks, KNOTS[[MEDIAN]]
             )
             by_day = np.broadcast_to(factors, (len(cells), 7 * weeks, 1))

@@ -59,7 +59,7 @@ class Predictor:
         neighbourhoods = parallel_map(neighbours.at, clock_ends.tolist()) if neighbours else []
         changes = panel.events.of_kind(CHANGE).spans(panel.ids, panel.grid)
         changes = changes._replace(first=clock_of(panel.grid, changes.first))
-        lifts = [Lifts.of(panel, history, kind) for kind in panel.events.recurring_kinds]
+        lifts = [Lifts.of(panel, history, kind, ends) for kind in panel.events.recurring_kinds]
         return cls(
             model, panel, ends, horizon, history, member, kept, neighbourhoods, changes, lifts
         )
