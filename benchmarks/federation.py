@@ -130,7 +130,7 @@ def large_site(cells: int, days: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sites", type=int, nargs="*", default=[2, 8])
+    parser.add_argument("--sites", type=int, nargs="*", default=[3, 8])
     parser.add_argument("--cells", type=int, default=3000, help="at the large site; 0 for none")
     parser.add_argument("--days", type=int, default=28)
     parser.add_argument("--rounds", type=int, default=30)
