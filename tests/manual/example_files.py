@@ -12,7 +12,7 @@ from celltide import Forecaster
 from celltide.core.grid import DAY, HOUR, Grid
 from celltide.data.generator import generate
 
-CELLS = ["A", "B", "C", "D"]
+CELLS = ["A", "B", "C"]
 
 
 def traffic(days, period=HOUR):
@@ -30,7 +30,7 @@ def percent_of_peak():
 
 
 def write_example_files(folder):
-    hourly, daily = traffic(21), traffic(140, DAY)
+    hourly, daily = traffic(15), traffic(140, DAY)
     hourly.write_csv(folder / "traffic.csv")
     daily.write_csv(folder / "daily.csv")
     daily.with_columns(y=percent_of_peak()).write_csv(folder / "busy_hours.csv")
@@ -69,8 +69,8 @@ def _write_side_tables(hourly, folder):
     cells = busy.select(
         "unique_id",
         capacity=2 * pl.col("y"),
-        covered_by=pl.Series([None, "A", None, "C"]),
-        region=pl.Series(["north", "north", "south", "south"]),
+        covered_by=pl.Series([None, "A", None]),
+        region=pl.Series(["north", "north", "south"]),
     )
     cells.write_csv(folder / "cells.csv")
     start = hourly["ds"].max() - 3 * DAY

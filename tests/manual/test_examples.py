@@ -144,8 +144,10 @@ def demo(tmp_path_factory):
     """The demo's folder, made once, and of a smaller network."""
     folder = tmp_path_factory.mktemp("demo") / DEMO
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(demo_network, "CELLS", 8)
+        patch.setattr(demo_network, "CELLS", 6)
+        patch.setattr(demo_network, "SITE_CELLS", 2)  # which still makes three regions
         patch.setattr(demo_network, "FAULTS", [(1, 19, 24, 0.0)])
+        patch.setattr("celltide.report.demo.TRAINED_DAYS", 10)
         celltide("demo", "--out", str(folder))
     return folder
 
