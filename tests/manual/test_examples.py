@@ -147,7 +147,8 @@ def demo(tmp_path_factory):
         patch.setattr(demo_network, "CELLS", 6)
         patch.setattr(demo_network, "SITE_CELLS", 2)  # which still makes three regions
         patch.setattr(demo_network, "FAULTS", [(1, 19, 24, 0.0)])
-        patch.setattr("celltide.report.demo.TRAINED_DAYS", 10)
+        patch.setattr("celltide.report.demo.TRAINED_DAYS", 12)
+        patch.setattr("celltide.report.demo.BACKTESTED_DAYS", 2)
         celltide("demo", "--out", str(folder))
     return folder
 
