@@ -13,6 +13,7 @@ from celltide.core.grid import DAY, HOUR, Grid
 from celltide.data.generator import generate
 
 CELLS = ["A", "B", "C"]
+IN_UTC = "%Y-%m-%dT%H:%M:%SZ"  # with "+00:00", examples would fail before London's clocks change
 
 
 def traffic(days, period=HOUR):
@@ -22,7 +23,9 @@ def traffic(days, period=HOUR):
         end = end.replace(hour=0)
     grid = Grid(end - timedelta(days), period, "UTC")
     panel = replace(generate(len(CELLS), days, period), ids=pl.Series(CELLS), grid=grid)
-    return panel.to_frame().with_columns(pl.col("y").cast(pl.Float64).round(2))
+    return panel.to_frame().with_columns(
+        pl.col("ds").dt.to_string(IN_UTC), pl.col("y").cast(pl.Float64).round(2)
+    )
 
 
 def percent_of_peak():
@@ -73,16 +76,15 @@ def _write_side_tables(hourly, folder):
         region=pl.Series(["north", "north", "south"]),
     )
     cells.write_csv(folder / "cells.csv")
-    start = hourly["ds"].max() - 3 * DAY
-    match = {"unique_id": "A", "start": start, "end": start + 3 * HOUR, "kind": "match"}
+    times = hourly["ds"]
+    match = {"unique_id": "A", "start": times[100], "end": times[103], "kind": "match"}
     pl.DataFrame([match]).write_csv(folder / "events.csv")
 
 
 def _write_database(hourly, path):
-    rows = hourly.with_columns(pl.col("ds").dt.to_string("iso:strict")).rows()
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("CREATE TABLE kpi (cell TEXT, time TEXT, traffic REAL)")
-        database.executemany("INSERT INTO kpi VALUES (?, ?, ?)", rows)
+        database.executemany("INSERT INTO kpi VALUES (?, ?, ?)", hourly.rows())
 
 
 def _write_telecom_italia(folder):

@@ -20,6 +20,7 @@ from manual.example_files import write_example_files, write_model
 from manual.pages import PAGES, ROOT, blocks, code_spans, every_page, name_of, words_of
 from typer.testing import CliRunner
 
+from celltide import read
 from celltide.cli import app
 from celltide.report import demo_network
 from celltide.service import feed, server
@@ -31,7 +32,7 @@ DEMO = "celltide-demo"
 NOT_RUN = {
     r"celltide federation ": "FLARE runs only in network namespaces, in tests/flare",
     r"postgresql://": "needs the reader's own server",
-    r"celltide reproduce |celltide uplink plan |plan_uplink\(": "trains for minutes",
+    r"celltide reproduce |celltide uplink plan |plan_uplink\(": "long research runs",
     r"^(\w+=\S+ )*python (benchmarks|scripts)/": "needs real traffic, or trains for minutes",
     r"^python examples/": "never ends; tests/service runs its client",
     r"^(pip|make|scp) ": "installs, or needs another host",
@@ -172,6 +173,11 @@ def test_examples_run(page, files, model, demo, tmp_path, monkeypatch):
             assert block.commands(), f"line {block.line} has no command that this test knows"
             for command in block.commands():
                 session.shell(command)
+
+
+def test_the_demos_traffic_leaves_no_doubt_about_its_zone(demo):
+    """Or else a forecast of it would be refused in the weeks in which some zone's clocks change."""
+    assert not read(demo / "generated-traffic.csv").notes.zone_is_guessed
 
 
 @every_page

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+import polars as pl
+
 from celltide.advice.adviser import advise
 from celltide.advice.result import Advice, check_folder
 from celltide.alerts.api import alerts
@@ -75,7 +77,9 @@ def run(folder: Path, progress: Progress = silent) -> Demo:
     demo.advice.write(folder, render(demo, generated=True))
     demo.plan.write(folder / CAPACITY)
     write_table(demo.alerts.frame, folder / ALERTS)
-    write_table(recent.to_frame(), folder / TRAFFIC)
+    # Read back, "+00:00" may be London's time, whose next change would stop a forecast.
+    times_in_utc = pl.col("ds").dt.to_string("%Y-%m-%d %H:%M:%SZ")
+    write_table(recent.to_frame().with_columns(times_in_utc), folder / TRAFFIC)
     write_table(demo.plan.daily.to_frame(), folder / BUSY_HOURS)
     write_table(cells, folder / CELL_TABLE)
     picture = plot(demo.advice.evaluation)
