@@ -37,12 +37,10 @@ SETUPS: dict[str, dict[str, Any]] = {
 
 
 def cost() -> None:
-    """Quantile loss over that of `rounds=0`, a day ahead."""
+    """Quantile loss over that of `rounds=0`."""
     row("Task", *SETUPS)
     table = []
     for name, task in tasks().items():
-        if task.about["suite"] != "day":
-            continue
         country = task.about.get("country")
         alone = task.run(Forecaster(rounds=0, country=country))["sql"]
         losses = [task.run(Forecaster(country=country, **each))["sql"] for each in SETUPS.values()]

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from celltide.forecasting.model import Model
 
 # One call of the architecture stays within both of these, and so within the processor's cache.
-BATCH_PERIODS = 3072  # forecasts times their horizon
+BATCH_PERIODS = 12288  # forecasts times their horizon
 BATCH_FORECASTS = 128
 
 
