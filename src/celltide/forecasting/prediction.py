@@ -24,7 +24,7 @@ from celltide.models.neighbours import Neighbourhood
 if TYPE_CHECKING:
     from celltide.forecasting.model import Model
 
-# One call of the architecture stays within both of these, and so within the processor's cache.
+# One call of the architecture stays within both of these, which keeps its arrays small.
 BATCH_PERIODS = 12288  # forecasts times their horizon
 BATCH_FORECASTS = 128
 
@@ -92,17 +92,11 @@ class Predictor:
         size = min(max(BATCH_PERIODS // length, 1), BATCH_FORECASTS)
         in_batches("Forecasting", groups, size, forecast_batch, progress)
 
-        # A series that has never been below 0, or above its bound, is not forecast to be.
-        ceiling = counter.bounds[1]
-        floors = np.where(_first(values < 0)[:, None] < ends, -np.inf, 0)[..., None, None]
         for lifts in self.lifts:
             for window, end in enumerate(ends.tolist()):
                 factors = lifts.factors(rows, end, self.horizon, quantiles)
                 result[:, window] += np.maximum(result[:, window], 0) * (factors - 1)
-        np.maximum(result, floors, out=result, casting="same_kind")
-        if ceiling < np.inf:
-            ceilings = np.where(_first(values > ceiling)[:, None] < ends, np.inf, ceiling)
-            np.minimum(result, ceilings[..., None, None], out=result, casting="same_kind")
+        _keep_within_bounds(result, values, ends, counter.bounds[1])
         return np.maximum.accumulate(result, axis=3, out=result)
 
     def _peers(self, rows: Ints, window: int) -> Peers | None:
@@ -149,6 +143,15 @@ def in_batches(
         progress(label, number + 1, len(batches))
 
     parallel_map(run, range(len(batches)))
+
+
+def _keep_within_bounds(forecasts: Floats, values: Floats, ends: Ints, ceiling: float) -> None:
+    """In place: a series that has never been below 0, or above `ceiling`, is not forecast to be."""
+    floors = np.where(_first(values < 0)[:, None] < ends, -np.inf, 0)
+    np.maximum(forecasts, floors[..., None, None], out=forecasts)
+    if ceiling < np.inf:
+        ceilings = np.where(_first(values > ceiling)[:, None] < ends, np.inf, ceiling)
+        np.minimum(forecasts, ceilings[..., None, None], out=forecasts)
 
 
 def _first(flags: Flags) -> Ints:
