@@ -10,7 +10,7 @@ import pytest
 from advice.networks import at, days, panel_of
 from typer.testing import CliRunner
 
-from celltide import CelltideError, Forecaster, alerts, capacity, read
+from celltide import CelltideError, Forecaster, alerts, capacity, evaluate, read
 from celltide.cli import app
 from celltide.io.summary import summarise
 from celltide.planning.simulation import HeldOut
@@ -150,6 +150,14 @@ def test_the_country_s_clock_change_reaches_events_and_outlooks():
     assert panel.grid.times(first)[0].isoformat() == "2026-03-29T15:00:00+02:00"
     weeks = capacity(traffic, country="IT", windows=0).outlook["ds"]
     assert weeks[1].isoformat() == "2026-04-05T00:00:00+02:00"
+
+
+def test_a_backtest_takes_the_country_s_zone_as_cross_validation_does():
+    traffic = panel_of({"a": days(23)}, start=datetime(2026, 3, 8)).to_frame()
+    traffic = traffic.with_columns(pl.col("ds").dt.strftime("%Y-%m-%dT%H:%M+01:00"))
+    forecaster = Forecaster(rounds=0, country="IT")
+    for known in (traffic.head(24 * 21), traffic):  # before the clocks change, and across it
+        assert evaluate(known, forecaster).table.equals(forecaster.cross_validation(known))
 
 
 def test_an_event_that_is_under_way_goes_on_as_it_began():

@@ -13,7 +13,7 @@ from celltide.core.errors import CelltideError
 from celltide.core.outages import off_periods
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
-from celltide.data.reading import read
+from celltide.data.reading import read, read_in
 from celltide.forecasting.comparison import Comparison, Trial, comparison_of, other_ways
 from celltide.forecasting.forecaster import Forecaster
 from celltide.forecasting.forecasts import FAN, Forecasts, Piece, pieces, slices
@@ -137,7 +137,7 @@ def evaluate(
     forecaster = copy.copy(forecaster) if forecaster else Forecaster()
     if compare and not (forecaster.method.topology.federated and forecaster.settings.rounds):
         raise CelltideError("`compare` needs a federated `method` and at least one of `rounds`")
-    panel = read(data, **reading)
+    panel = read_in(forecaster.settings.country, read, data, reading)
     request = backtest_request(
         panel,
         windows=windows,
