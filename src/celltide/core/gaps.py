@@ -21,3 +21,8 @@ def quantile_of(values: Floats, share: float) -> Floats:
     below = ordered[rows, np.floor(rank).astype(int)]
     above = ordered[rows, np.ceil(rank).astype(int)]
     return below + (above - below) * (rank % 1)
+
+
+def zero_of(values: Floats) -> Floats:
+    """A column of zeros, or of the lowest values of standardised data, which has no zero."""
+    return np.fmin.reduce(values, axis=1, keepdims=True, initial=0)

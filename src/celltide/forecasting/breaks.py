@@ -9,7 +9,8 @@ import numpy as np
 
 from celltide.core.arrays import Floats, Ints
 from celltide.core.events import EVERY_CELL, Spans
-from celltide.forecasting.usual import USUAL_DAYS, ratio_to_usual, zero_of
+from celltide.core.gaps import zero_of
+from celltide.forecasting.usual import USUAL_DAYS, ratio_to_usual
 from celltide.models.history import History
 
 # A cell has gone live when, after a day or more of test traffic, its load ...

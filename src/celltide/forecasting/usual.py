@@ -3,7 +3,7 @@
 import numpy as np
 
 from celltide.core.arrays import Floats, Ints
-from celltide.core.calendar import SATURDAY
+from celltide.core.gaps import zero_of
 from celltide.models.history import History
 
 USUAL_DAYS = 14
@@ -23,24 +23,19 @@ def ratio_to_usual(history: History, rows: Ints, first: int, observed: Floats) -
     by_day = (before - zero).reshape(len(rows), USUAL_DAYS, per_day)
     seen = ~np.isnan(by_day)
 
-    def rests(positions: Ints) -> np.ndarray:
-        return history.weekday(np.floor(history.days(positions + 0.5)).astype(int)) >= SATURDAY
-
-    rested = rests(np.arange(first - length, first)).reshape(USUAL_DAYS, per_day)
+    rested = history.on_rest_day(np.arange(first - length, first) + 0.5).reshape(
+        USUAL_DAYS, per_day
+    )
     profiles = []
     for resting in (False, True):
         weights = np.where(rested == resting, 1, OTHER_KIND_WEIGHT) * seen
         with np.errstate(invalid="ignore"):
             profiles.append(np.nansum(weights * by_day, axis=1) / weights.sum(axis=1))
     since = np.arange(observed.shape[1])
-    usual = np.stack(profiles, axis=1)[:, rests(first + since).astype(int), since % per_day]
+    rests = history.on_rest_day(first + since + 0.5)
+    usual = np.stack(profiles, axis=1)[:, rests.astype(int), since % per_day]
 
     both = ~np.isnan(usual + observed)
     usual_total = np.sum(usual, axis=1, where=both)
     observed_total = np.sum(np.maximum(observed - zero, 0), axis=1, where=both)
     return observed_total / np.where(usual_total > 0, usual_total, np.nan)
-
-
-def zero_of(values: Floats) -> Floats:
-    """A column of zeros, or of the lowest values of standardised data, which has no zero."""
-    return np.fmin.reduce(values, axis=1, keepdims=True, initial=0)

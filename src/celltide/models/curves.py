@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from celltide.core.arrays import Floats, Ints
-from celltide.core.gaps import mean_of, quantile_of
+from celltide.core.gaps import mean_of, quantile_of, zero_of
 from celltide.core.grid import DAY
 from celltide.models.glitches import without_glitches
 from celltide.models.history import History
@@ -36,8 +36,7 @@ def shares(history: History, rows: Ints, end: int, length: int) -> Floats:
     """
     window = history.window(rows, np.full(len(rows), end), length)
     window = without_glitches(window, history.per_day)
-    # Standardised data has no zero of its own, so its lowest value serves as one.
-    load = window - np.fmin.reduce(window, axis=1, keepdims=True, initial=0)
+    load: Floats = window - zero_of(window)
     load = _without_broken_days(load, max(round(history.per_day), 1))
     seen = ~np.isnan(load)
     total = np.where(seen, load, 0).sum(axis=1, dtype=np.float64)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from celltide.core.arrays import Flags, Floats, Ints
-from celltide.core.calendar import Calendar
+from celltide.core.calendar import SATURDAY, Calendar
 from celltide.core.grid import DAY, Grid
 from celltide.core.panel import Panel
 
@@ -95,6 +95,10 @@ class History:
     def weekday(self, days: Ints) -> Ints:
         """The day of a Monday-to-Friday week that each day is like. See `Calendar.roles`."""
         return self.calendar.roles(days)
+
+    def on_rest_day(self, positions: Floats) -> Flags:
+        """Whether each position, which may lie inside a period, is on a weekend or a holiday."""
+        return self.weekday(np.floor(self.days(positions)).astype(int)) >= SATURDAY
 
     def last_seen(self, cells: Ints, ends: Ints) -> Ints:
         """Each cell's last observed position before its `end`, or -1."""

@@ -15,6 +15,7 @@ import polars as pl
 from jinja2.utils import htmlsafe_json_dumps
 
 from celltide.core.arrays import Floats, Ints
+from celltide.core.gaps import zero_of
 from celltide.core.grid import Grid
 from celltide.report.cards import LONGEST_NAME
 from celltide.report.thinning import binned
@@ -82,7 +83,7 @@ def to_bytes(points: Floats) -> tuple[np.ndarray, Floats]:
 
     The codes 1 to 255 are square roots, which keeps the small loads of the night apart. 0 is a gap.
     """
-    bottom = np.fmin(np.fmin.reduce(points, axis=1, keepdims=True), 0)
+    bottom = zero_of(points)
     top = np.fmax(np.fmax.reduce(points, axis=1, keepdims=True), bottom + 1e-30)
     roots = np.sqrt((points - bottom) / (top - bottom))
     return np.nan_to_num(np.rint(roots * 254) + 1), np.hstack([bottom, top])

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from celltide.core.arrays import Floats, Ints
-from celltide.core.calendar import SATURDAY
 from celltide.models.history import History
 from celltide.models.named import Named
 from celltide.models.tide.days import blur, fading, slots_per_day
@@ -28,12 +27,9 @@ class Axis:
         self.fading = np.stack([fading(h * self.slots / 24, length) for h in HALF_LIVES], axis=1)
         self.fading[self.fading < 1e-20] = 0  # subnormal numbers are slow
 
-        def rests(positions: Floats) -> np.ndarray:
-            return history.weekday(np.floor(history.days(positions)).astype(int)) >= SATURDAY
-
-        past_rests = rests(end + (np.arange(-length, 0) + 0.5) * periods_in_slot)
+        past_rests = history.on_rest_day(end + (np.arange(-length, 0) + 0.5) * periods_in_slot)
         self.past_rests = past_rests.reshape(RECENT_DAYS, self.slots)
-        self.target_rests = rests(end + leads + 0.5)
+        self.target_rests = history.on_rest_day(end + leads + 0.5)
         self.target_slots = ((leads + 0.5) // periods_in_slot).astype(int) % self.slots
 
     def by_kind_of_day(self, recent: Floats) -> Floats:

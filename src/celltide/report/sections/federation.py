@@ -8,7 +8,7 @@ import numpy as np
 
 from celltide.core.arrays import Floats, Ints
 from celltide.core.calendar import DAY_NAMES
-from celltide.core.gaps import mean_of
+from celltide.core.gaps import mean_of, zero_of
 from celltide.core.grid import DAY
 from celltide.core.panel import Panel
 from celltide.core.wording import counted
@@ -52,7 +52,7 @@ def _slots(panel: Panel, positions: Ints) -> tuple[Ints, list[str]]:
 def _shape(loads: Floats, slots: Ints, count: int) -> Floats:
     """The mean over cells of the load in each slot, as a share of the cell's peak."""
     profile = np.column_stack([mean_of(loads[:, slots == slot], 1) for slot in range(count)])
-    profile -= np.fmin(np.fmin.reduce(profile, axis=1, keepdims=True), 0)
+    profile -= zero_of(profile)
     peak = np.fmax.reduce(profile, axis=1, keepdims=True)
     return mean_of(profile / np.where(peak > 0, peak, np.nan), 0)
 
