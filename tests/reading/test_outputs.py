@@ -40,6 +40,26 @@ def test_inspect_names_what_is_wrong(tmp_path):
     assert "id = Cell; time = Time; value = Traffic" in inspect(path).stdout
 
 
+@pytest.mark.parametrize("name", ["clean.csv", "clean.parquet", "clean.db"])
+def test_several_counters_come_back_from_inspects_table(tmp_path, name):
+    counters = ["DL Volume, total (MB)", 'PRB "used" (%)']
+    frame = pl.DataFrame(traffic(["007", "b"], 48), ["Cell", "Time", counters[0]], orient="row")
+    with_gaps = pl.when(pl.col("Time").dt.hour() != 3).then(50.5)
+    frame.with_columns(with_gaps.alias(counters[1])).write_csv(path := tmp_path / "export.csv")
+    is_database = name.endswith(".db")
+    words = [f"--value-col={each}" for each in counters] + (["--table=kpi"] if is_database else [])
+    assert inspect(path, *words, "--out", tmp_path / name).exit_code == 0
+    query = "SELECT * FROM kpi" if is_database else None
+    again = read(tmp_path / name, value_col=counters, query=query)
+    assert again.to_frame().equals(read(path, value_col=counters).to_frame())
+
+
+def test_inspect_refuses_a_counter_that_is_named_like_its_own_columns(tmp_path):
+    path = saved(tmp_path, "cell,time,ds,users\na,2026-01-01 00:00,1,2\na,2026-01-01 01:00,1,2\n")
+    done = inspect(path, "--value-col=ds,users", "--out", tmp_path / "out.csv")
+    assert done.exit_code == 2 and "the counter 'ds'" in done.stderr
+
+
 def test_inspect_leaves_no_output_after_a_mistake(tmp_path):
     path = saved(tmp_path, "unique_id,ds,y\n")
     for out in (tmp_path / "out.csv", path):

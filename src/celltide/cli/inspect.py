@@ -1,13 +1,19 @@
 """`celltide inspect`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from celltide.cli.common import Files, Outcome, TableName, inputs_of, place
+from celltide.core.errors import CelltideError
 from celltide.core.wording import quoted
 from celltide.io.options import ReadOptions
 from celltide.io.sql.address import shown
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from celltide.core.panel import Panel
 
 
 def inspect(
@@ -16,7 +22,9 @@ def inspect(
     out: Annotated[
         Any,
         typer.Option(
-            metavar="PATH", parser=place, help="Write unique_id, ds, y to this file or SQL URL."
+            metavar="PATH",
+            parser=place,
+            help="Write unique_id, ds and y, or each of several counters, to a file or SQL URL.",
         ),
     ] = None,
     table: TableName = None,
@@ -34,7 +42,22 @@ def inspect(
     if summary.other_counters:
         lines.append(f"Other counters: {quoted(summary.other_counters)}")
     if out:
-        write_table(panel.to_frame(), out, table, panel)
+        write_table(_clean_table(panel), out, table, panel)
         facts["out"] = shown(out)
         lines.append(f"Wrote {shown(out)}")
     return Outcome(facts, lines)
+
+
+def _clean_table(panel: "Panel") -> "pl.DataFrame":
+    """Several counters get a column each, which is how `value_col` finds them again."""
+    from celltide.io.sql.writing import STAMPS
+
+    rows = panel.to_frame()
+    if len(panel.names) == 1:
+        return rows
+    taken = [name for name in panel.names if name in ("unique_id", "ds", *STAMPS)]
+    if taken:
+        raise CelltideError(
+            f"the counter {taken[0]!r} has the name of a column that celltide writes; rename it"
+        )
+    return rows.pivot("counter", index=["unique_id", "ds"], values="y").sort("unique_id", "ds")
