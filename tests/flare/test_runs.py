@@ -9,6 +9,8 @@ from flare.reference import SETTINGS, replay, same_model
 from polars.testing import assert_frame_equal
 
 import celltide
+from celltide.io.sql.address import Address
+from celltide.io.sql.connection import transaction
 
 ROUNDS = 30  # long enough for a fault to strike in the middle
 EARLY = "Round 3 "
@@ -84,12 +86,27 @@ def test_without_a_quorum_it_stops_and_late_uploads_do_no_harm(federation, tmp_p
 
 
 def test_local_leaves_no_process_and_resumes_to_the_model_of_train(host, tmp_path):
-    """With two counters, at the two sites that are the least for a federation."""
+    """From a database, with two counters, at the two sites that are the least for a federation."""
     frame = traffic().filter(pl.col("region") != "west")
     frame = frame.select(pl.exclude("y"), volume=pl.col("y"), users=pl.col("y").sqrt())
+    frame = frame.with_columns(pl.col("ds").dt.to_string("%FT%T+01:00"))
+    url = f"sqlite:///{tmp_path}/kpi.db"
+    with transaction(Address.of(url), writing=True) as cursor:
+        cursor.adbc_ingest("kpi", frame.to_arrow())
     frame.write_csv(data := tmp_path / "all.csv")
+    source = url, "--query", "-- all rows\nSELECT * FROM kpi", "--country", "IT"
     out, counters = tmp_path / "model", ("--value-col", "volume", "--value-col", "users")
-    arguments = "local", data, "--site-col", "region", "--out", out, "--rounds", ROUNDS, *counters
+    arguments = (
+        "local",
+        *source,
+        "--site-col",
+        "region",
+        "--out",
+        out,
+        "--rounds",
+        ROUNDS,
+        *counters,
+    )
     first, log = host.federation(*arguments), out / "unfinished" / "coordinator.log"
     until(lambda: not first.alive or (log.exists() and EARLY in log.read_text()), "some rounds")
     residents, ports = host.residents(), host.run("ss", "-Hltn").splitlines()
@@ -100,9 +117,9 @@ def test_local_leaves_no_process_and_resumes_to_the_model_of_train(host, tmp_pat
     assert "unfinished run" in host.federation(*arguments).end(2)
 
     resumed = host.federation(*arguments, "--resume", "--json")
-    expected = celltide.Forecaster(rounds=ROUNDS)
+    expected = celltide.Forecaster(rounds=ROUNDS, country="IT")
     expected.fit(data, site_col="region", value_col=["volume", "users"])
-    assert resumed.facts()["rounds"] == ROUNDS
+    assert (resumed.facts()["rounds"], resumed.facts()["timezone"]) == (ROUNDS, "Europe/Rome")
     assert not host.residents()
     assert not (out / "unfinished").exists()
     assert np.array_equal(expected.predict(data)["counter"].unique().sort(), ["users", "volume"])

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from flare.hosts import traffic
 
-from celltide import read
+from celltide import Forecaster, read
 from celltide.core.threads import one_blas_thread
 from celltide.federation.local import local_sites
 from celltide.federation.messages import Request, Stage, pack_request
@@ -30,6 +30,7 @@ from celltide.flare.protocol import (
     encode,
 )
 from celltide.flare.worker import SiteWorker
+from celltide.forecasting.training import fingerprint
 from celltide.io.options import ReadOptions
 from celltide.settings import Settings
 
@@ -106,6 +107,16 @@ def test_a_site_needs_no_holidays_of_its_own_for_the_run_s_country(start, monkey
     settings = SETTINGS.changed(country="IT")
     monkeypatch.setattr("holidays.country_holidays", None)
     assert isinstance(start()(task(1, settings=settings)), Uploaded)
+
+
+def test_the_runs_country_settles_the_zone_of_a_sites_times(start, data, tmp_path):
+    north = traffic().filter(region="north")
+    north.with_columns(pl.col("ds").dt.to_string("%FT%T+01:00")).write_csv(data)
+    ask = start()
+    ask(greeting())  # it has read its files for a run without a country
+    ask(task(1, settings=SETTINGS.changed(country="IT"), stage=Stage.DONE, run="b"))
+    model = Forecaster.load(tmp_path / "model")
+    assert model.model.fingerprint == fingerprint(model.read(data, sites=True))
 
 
 def test_a_site_whose_files_are_faulty_is_away_until_they_are_mended(start, data, capsys):

@@ -163,3 +163,14 @@ def test_mistakes_get_a_message(export, options, said):
 def test_constant_traffic_cannot_judge_a_plan():
     with pytest.raises(CelltideError, match="nothing to judge"):
         plan_uplink(PANEL.with_values(np.ones_like(PANEL.values)))
+
+
+def test_the_country_settles_the_zone_of_times_with_an_offset(tmp_path):
+    frame = PANEL.to_frame()
+    frame.with_columns(frame["ds"].dt.to_string("%FT%T+01:00")).write_csv(
+        path := tmp_path / "a.csv"
+    )
+    plan = plan_uplink(path, linear(country="IT"), target=50)
+    assert str(plan.held_out_from.tzinfo) == "Europe/Rome"
+    done = celltide("uplink", "plan", path, "--country", "IT", "--target", 50, "--json")
+    assert json.loads(done.stdout)["timezone"] == "Europe/Rome"

@@ -6,15 +6,18 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
 
 import httpx
 import polars as pl
 import pytest
-from service.network import day, serving, setup_in
+from service.network import CELLS, TRAFFIC, day, serving, setup_in
 from typer.testing import CliRunner
 
 from celltide import Forecaster
 from celltide.cli import app
+from celltide.io.options import ReadOptions
 from celltide.service import worker
 from celltide.service.keeper import Keeper
 
@@ -44,6 +47,23 @@ def test_new_data_lead_to_new_results_and_a_failing_source_to_none(folder):
         assert first_time(client) == "2026-01-16T00:00:00"
         assert (folder / "out" / "schedule.json").read_bytes() == client.get("/v1/schedule").content
     assert pl.read_csv(folder / "out" / "forecast.csv")["ds"][0] == "2026-01-16 00:00:00"
+
+
+def test_the_models_country_settles_the_zone_of_the_data_and_the_events(tmp_path):
+    """The data have the winter's offset, and end on the night that the clocks go forward."""
+    (tmp_path / "in").mkdir()
+    (tmp_path / "cells.csv").write_text(CELLS)
+    times = (pl.col("ds") + timedelta(days=71)).dt.to_string("%FT%T+01:00")
+    TRAFFIC.with_columns(times).write_csv(tmp_path / "in" / "all.csv")
+    (events := tmp_path / "events.csv").write_text("start,end\n2026-03-29 10:00,2026-03-29 11:00\n")
+    forecaster = Forecaster(rounds=0, country="IT").fit(tmp_path / "in")
+    forecaster.save(tmp_path / "model")
+    keeper = Keeper(replace(setup_in(tmp_path), reading=ReadOptions(events=events)))
+    keeper.step()
+    assert keeper.problems == {}
+    expected = forecaster.read(tmp_path / "in", events=events)
+    assert keeper._panel.grid == expected.grid
+    assert keeper._panel.events.table.equals(expected.events.table)
 
 
 def test_one_job_can_fail_alone_and_the_table_of_cells_is_watched(folder):

@@ -207,13 +207,13 @@ def local(
 ) -> Outcome:
     """Run a whole federation on this machine: a process for each site, over mutual TLS."""
     _need_flare()
-    from celltide.data.reading import read
+    from celltide.data.reading import read, read_in
     from celltide.flare import local as machine
 
     if not reading.site_col:
         raise CelltideError("`site_col` must name the column that groups cells into sites")
     settings = holidays.added_to(settings)
-    panel = read(files, **reading.given())
+    panel = read_in(settings.country, read, files, reading.given())
     # All data has one owner and nothing leaves the machine, so the sites set no floor.
     options = reading.given() | {
         "locations": locations,

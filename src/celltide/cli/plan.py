@@ -36,7 +36,6 @@ def plan(
     ] = None,
 ) -> Outcome:
     """Choose the participants and codec rate that reach a target error in the least time."""
-    from celltide.data.reading import read
     from celltide.forecasting.forecaster import Forecaster
     from celltide.io.summary import describe, summarise
     from celltide.io.writing import check_place
@@ -49,7 +48,7 @@ def plan(
         check_place(out, inputs_of(files, reading, *given.paths()))
     with progress_bars() as progress:
         forecaster = Forecaster(settings, faults=faults, progress=progress, **given.keywords())
-        panel = read(files, **reading.given())
+        panel = forecaster.read(files, **reading.given())
         found = plan_uplink(
             panel,
             forecaster,

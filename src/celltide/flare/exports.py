@@ -12,7 +12,7 @@ import polars as pl
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
 from celltide.core.wording import quoted
-from celltide.data.reading import read
+from celltide.data.reading import read, read_in
 from celltide.flare.log import say
 from celltide.io.options import ReadOptions, names_in
 from celltide.io.sql.address import is_database
@@ -47,16 +47,21 @@ class Exports:
         self._reading = reading
         self._stamps: list[_Stamp] = []  # of the files when they were last read, or failed to be
         self._panel: Panel | None = None
+        self._country: str | None = None  # for which they were read
         self._fault = ""
         self._retry_at = 0.0
 
-    def latest(self) -> Panel:
-        """The traffic in the files as they are now. Raises `UnreadableError`."""
+    def latest(self, country: str | None = None) -> Panel:
+        """The traffic in the files as they are now. Raises `UnreadableError`.
+
+        Times that only have an offset get the time zone of `country`.
+        """
         try:
             stamps = self._look()
             failed = self._panel is None
             due = time.monotonic() >= self._retry_at if failed else self._has_database
-            if due or stamps != self._stamps:
+            if due or stamps != self._stamps or self._zone_may_differ_in(country):
+                self._country = country
                 self._stamps = stamps
                 self._panel = None
                 self._retry_at = time.monotonic() + RETRY
@@ -72,6 +77,11 @@ class Exports:
             raise UnreadableError(self._fault)
         return self._panel
 
+    def _zone_may_differ_in(self, country: str | None) -> bool:
+        if self._panel is None or country == self._country:
+            return False
+        return self._country is not None or self._panel.notes.zone_is_guessed
+
     def _look(self) -> list[_Stamp]:
         paths = [path for top in self._watched for path in (top, *sorted(top.rglob("*")))]
         statuses = {path: path.stat() for path in paths if path.is_file()}
@@ -82,7 +92,7 @@ class Exports:
         last_change = max((stamp.changed for stamp in stamps), default=0.0)
         began = time.monotonic()
         pause = min(SETTLE, last_change + SETTLE - time.time())
-        panel = read(self.sources, **self._reading.given())
+        panel = read_in(self._country, read, self.sources, self._reading.given())
         time.sleep(max(0.0, began + pause - time.monotonic()))
         if self._look() != stamps:
             raise CelltideError("they are still being written")

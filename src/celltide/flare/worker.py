@@ -185,7 +185,7 @@ class SiteWorker:
     def _data_for(self, run: str, method: Method) -> _RunData:
         if self._data is None or (self._data.run, self._data.settings) != (run, method.settings):
             self._data = None  # frees the old data before the new is read
-            panel = self._exports.latest()
+            panel = self._exports.latest(method.settings.country)
             [site] = local_sites(method, panel).values()
             site = replace(site, location=self._location, guard=self._guard)
             self._data = _RunData(run, method.settings, panel, site)

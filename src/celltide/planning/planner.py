@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 from celltide.core.errors import CelltideError
-from celltide.data.reading import read
+from celltide.data.reading import read, read_in
 from celltide.forecasting.forecaster import Forecaster, as_forecaster
 from celltide.forecasting.keywords import checked_keywords
 from celltide.forecasting.request import horizon_in
@@ -52,7 +52,7 @@ def plan_uplink(
     _check(forecaster, target, overhead_s, max_rounds)
     settings = forecaster.settings
     max_rounds = max_rounds or min(_ROUNDS_FACTOR * settings.rounds, _MOST_ROUNDS)
-    panel = read(data, **reading)
+    panel = read_in(settings.country, read, data, reading)
     periods = horizon_in(horizon, panel)
     simulation = Simulation.of(forecaster, panel, periods)
     sites = min(len(simulation.sites), _MOST_PARTICIPANTS)

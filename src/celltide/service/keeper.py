@@ -10,7 +10,7 @@ from typing import Any
 
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
-from celltide.data.reading import read, with_meaning
+from celltide.data.reading import read, read_in, with_meaning
 from celltide.forecasting.folder import CURRENT
 from celltide.forecasting.forecaster import Forecaster
 from celltide.io.options import ReadOptions
@@ -38,8 +38,8 @@ class Keeper(Current):
         self._feed: Feed | None = None
         self._meaning: dict[str, Any] = {}  # the model's reading options, by which the feed reads
         self._traffic: Panel | None = None  # as the feed gave it
-        self._side_stamps: list[Stamp] = []
-        self._panel: Panel | None = None  # with its events
+        self._read_with: tuple[str | None, list[Stamp]] | None = None  # country and side files
+        self._panel: Panel | None = None  # in the country's time zone, and with its events
         self._refreshed: tuple[Forecaster, Panel] | None = None
         self._written: Results | None = None
         self._update_tried: datetime | None = None
@@ -124,11 +124,13 @@ class Keeper(Current):
             given = replace(self.setup.reading, events=None).given()
             self._feed, self._meaning = with_meaning(meaning, given, self._new_feed), meaning
         traffic = self._feed.latest()
-        side_stamps = [Stamp.of(path) for path in self.setup.side_files]
-        if traffic is not self._traffic or side_stamps != self._side_stamps:
+        country = self.forecaster.settings.country
+        read_with = country, [Stamp.of(path) for path in self.setup.side_files]
+        if traffic is not self._traffic or read_with != self._read_with:
+            panel = read_in(country, read, traffic, {"events": self.setup.reading.events})
             # A new object even without events, so that a new table of cells leads to a refresh.
-            self._panel = replace(read(traffic, events=self.setup.reading.events))
-            self._traffic, self._side_stamps = traffic, side_stamps
+            self._panel = replace(panel)
+            self._traffic, self._read_with = traffic, read_with
 
     def _new_feed(self, options: dict[str, Any]) -> Feed:
         feed = Feed(self.setup.data, ReadOptions.of(**options))
