@@ -60,8 +60,22 @@ def url(request, tmp_path):
 
 def test_a_query_gives_what_the_frame_gives(url):
     cast = "SELECT unique_id, ds, CAST(y AS NUMERIC) AS y FROM kpi -- a remark"
-    for query in (QUERY, cast):
+    for query in (QUERY, cast, f"{QUERY} -- all rows\n/* of all cells */\n"):
         assert read(url, query=query).to_frame().equals(PANEL.to_frame())
+
+
+@pytest.mark.parametrize("url", ["postgresql"], indirect=True)
+def test_postgresqls_own_types_are_read(url):
+    unused = "interval '1h' AS granularity, 'infinity'::timestamptz AS z, '-infinity'::date AS d"
+
+    def ids(cell):
+        query = f"SELECT {cell} AS unique_id, ds, y, {unused} FROM kpi WHERE unique_id = '007'"
+        return read(url, query=query).ids.to_list()
+
+    uuid, number = "0a000000-0000-4000-8000-00000000000b", "123456789012345678901"
+    assert ids("unique_id::char(20)") == ["007"]
+    assert ids(f"'{uuid}'::uuid") == [uuid]
+    assert ids(number) == [number]
 
 
 def test_a_query_cannot_change_the_database(url):
@@ -153,6 +167,34 @@ def test_tables_of_other_data_are_left_alone(url):
         write_tables({"result": result(PANEL, 1).with_columns(y=1)}, url, PANEL)
 
 
+def test_a_table_that_was_renamed_makes_room_for_a_new_one(url):
+    write_tables({"result": result(PANEL, 1)}, url, PANEL)
+    execute(url, "ALTER TABLE result RENAME TO archive")
+    write_tables({"result": result(PANEL, 2)}, url, PANEL)
+    assert rows(url)["celltide"].to_list() == [2, 2, 2]
+
+
+def test_kwh_may_come_and_go_with_the_cells_power(url):
+    plain = result(PANEL, 1)
+    for table, kwh in ((plain, None), (plain.with_columns(kwh=0.5), 0.5), (plain, None)):
+        write_tables({"result": table}, url, PANEL)
+        assert rows(url).to_dicts()[0].get("kwh") == kwh
+
+
+@pytest.mark.parametrize("url", ["postgresql"], indirect=True)
+def test_postgresql_gets_nothing_that_it_would_change_in_silence(url):
+    zone = "Asia/Dhaka"
+    zoned = panel_of({1: days(2)}, start=datetime(2026, 1, 5, tzinfo=ZoneInfo(zone)), timezone=zone)
+    write_tables({"result": result(PANEL, 1)}, url, PANEL)
+    with pytest.raises(CelltideError, match="'data_end' as timestamp without time zone"):
+        write_tables({"result": result(zoned, 1)}, url, zoned)
+    execute(url, "ALTER TABLE result ALTER celltide TYPE bigint")
+    with pytest.raises(CelltideError, match="'celltide' as bigint"):
+        write_tables({"result": result(PANEL, 1)}, url, PANEL)
+    with pytest.raises(CelltideError, match="63 bytes"):
+        write_tables({"long": result(PANEL, 1).rename({"celltide": "é" * 32})}, url, PANEL)
+
+
 def test_postgresql_takes_a_schema_before_the_table(postgresql):
     execute(postgresql, 'CREATE SCHEMA "Plans"')
     for _ in range(2):
@@ -171,11 +213,20 @@ def test_the_password_is_in_no_message_and_no_file(url, tmp_path):
         run("inspect", url.replace("s3cr3t", "s3cr3t-wrong"), "--query", QUERY),
         run("inspect", url.replace(quote(PASSWORD, safe=""), PASSWORD), "--query", QUERY),
         run("train", *source, "--out", url),
+        run("inspect", *source[:3], "--events", url),
+        run("inspect", f"jdbc:{url}"),
     ]
-    assert [done.exit_code for done in runs] == [0, 0, 0, 2, 2, 2, 2]
+    assert [done.exit_code for done in runs] == [0, 0, 0, 2, 2, 2, 2, 2, 2]
     assert json.loads(runs[2].stdout)["out"] == "postgresql:///postgres"
     assert not any("s3cr3t" in done.output for done in runs)
     assert not any(b"s3cr3t" in file.read_bytes() for file in tmp_path.rglob("*.*"))
+
+
+def test_a_connection_is_probed_unless_the_url_says_otherwise(postgresql):
+    assert "keepalives_idle=30" in Address.of(postgresql).target
+    own = Address.of(f"{postgresql}&keepalives_idle=5")
+    assert own.target.count("keepalives_idle") == 1 and "keepalives_idle=5" in own.target
+    assert fetch(own, "SELECT 1").item() == 1
 
 
 @given(st.text("@/?#&=:%[], 1+", max_size=4), st.sampled_from(["u:{}@h/d", "h/d?password={}"]))

@@ -116,7 +116,8 @@ def command(body: Body) -> Callable[..., None]:
 def _refuse_urls_as_paths(values: dict[str, Any]) -> None:
     """Or else a password could end up in a message, or as the name of a folder."""
     for name, value in values.items():
-        if isinstance(value, Path) and is_url(value):
+        in_events = name == "events" and any(map(is_url, value or ()))
+        if in_events or (isinstance(value, Path) and is_url(value)):
             raise CelltideError(f"`{name}` takes a path here, not a database")
 
 

@@ -10,10 +10,18 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 from celltide.core.errors import CelltideError
 
 SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
-CONNECT_SECONDS = 10
+# libpq's defaults wait for ever to connect, and for hours on a link that was cut during a query.
+PATIENCE = {
+    "connect_timeout": "10",
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "keepalives_count": "3",
+}
 
 # A Path keeps only one slash of a URL, and a password in it must still not be shown.
-_URL = re.compile(r"([a-z][a-z0-9]+)(?:\+\w+)?://|(sqlite|postgres|postgresql)(?:\+\w+)?:/", re.I)
+_URL = re.compile(
+    r"([a-z][a-z0-9]+)(?:\+\w+)?://|(sqlite|postgres|postgresql)(?:\+\w+)?:/|(?P<jdbc>jdbc:)", re.I
+)
 
 
 def is_url(place: object) -> bool:
@@ -47,6 +55,8 @@ class Address:
         match = _URL.match(text)
         if not match:
             return cls("sqlite", text, text)
+        if match["jdbc"]:
+            raise CelltideError("give the URL without jdbc:, as postgresql://USER@HOST/DATABASE")
         if not match[1]:
             raise CelltideError("give a database's URL as text, with two slashes after the colon")
         scheme, rest = match[1].lower(), text[match.end() :]
@@ -85,7 +95,7 @@ def _postgresql(rest: str) -> Address:
     for name, value in (("user", url.username), ("password", url.password)):
         if value:
             options[name] = unquote(value)
-    options.setdefault("connect_timeout", str(CONNECT_SECONDS))
+    options = PATIENCE | options
     name = f"postgresql://{host}{url.path}"
     secrets = tuple(value for key, value in options.items() if "password" in key)
     return Address("postgresql", name, f"{name}?{urlencode(options, quote_via=quote)}", secrets)

@@ -11,6 +11,10 @@ from celltide.io.sql.address import Address
 LOCK_SECONDS = 30  # to wait for another writer
 
 
+class DatabaseError(CelltideError):
+    """The database cannot be reached, or refuses a statement. That may pass."""
+
+
 def identifier(name: str) -> str:
     """`name` as SQL reads a table's or a column's name, whatever it holds."""
     return '"' + name.replace('"', '""') + '"'
@@ -38,7 +42,7 @@ def transaction(address: Address, *, writing: bool) -> Iterator[Any]:
     except (adbc_driver_manager.Error, OSError) as error:
         reason = " ".join(address.without_secrets(str(error)).split())
         verb = "write to" if writing else "read"
-        raise CelltideError(f"cannot {verb} {address.name}: {reason}") from None
+        raise DatabaseError(f"cannot {verb} {address.name}: {reason}") from None
 
 
 def _opening_statements(address: Address, writing: bool) -> list[str]:

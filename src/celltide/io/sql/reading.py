@@ -1,6 +1,8 @@
 """The rows of a query."""
 
 import os
+import re
+from datetime import date
 from typing import Any
 
 import polars as pl
@@ -15,6 +17,9 @@ from celltide.io.sql.connection import transaction
 # SQLite types each value and not each column. Its driver settles a column's type by the first
 # batch of rows, so whole numbers there would refuse a fraction in the next.
 SQLITE_BATCH_ROWS = 1 << 24
+
+# A last semicolon, and the comments after it. One with a quote may be the end of a text instead.
+_ENDING = re.compile(r"""(;(\s|--[^\n'"]*+|/\*[^*'"]*\*/)*+)+$""")
 
 
 def query_table(database: str | os.PathLike[str], query: str | None) -> Table:
@@ -48,7 +53,7 @@ def fetch(address: Address, query: str | None) -> pl.DataFrame:
 
 def embeddable(query: str) -> str:
     """`query` fit to stand in brackets, where PostgreSQL's driver puts it, even after a comment."""
-    return query.rstrip("; \t\r\n") + "\n"
+    return _ENDING.sub("", query) + "\n"
 
 
 def _as_frame(batch: Any) -> pl.DataFrame:
@@ -56,13 +61,33 @@ def _as_frame(batch: Any) -> pl.DataFrame:
     repeated = [name for name in names if names.count(name) > 1]
     if repeated:
         raise CelltideError(f"the query gives two columns {repeated[0]!r}; rename one with AS")
-    return pl.DataFrame({name: _as_series(batch[name]) for name in names})
+    return pl.DataFrame(
+        {field.name: _as_series(batch[field.name], field) for field in batch.schema}
+    )
 
 
-def _as_series(column: Any) -> pl.Series:
-    """PostgreSQL's NUMERIC arrives as marked text. Whole ones stay whole, as they may be names."""
+def _as_series(column: Any, field: Any) -> pl.Series:
+    """`column` as a table from a file would hold it, also if its type is PostgreSQL's own."""
+    declared = (field.metadata or {}).get(b"POSTGRESQL:type")
+    if declared == b"interval":  # which Polars cannot take, and no cell, time or counter is
+        return pl.Series([None], dtype=pl.String).new_from_index(0, len(column))
     series = pl.Series(getattr(column, "storage", column))
-    if getattr(column.type, "type_name", None) != "numeric":
-        return series
-    whole = series.cast(pl.Int64, strict=False)
-    return whole if whole.null_count() == series.null_count() else series.cast(pl.Float64)
+    if declared == b"bpchar":  # CHAR(n) pads its text
+        return series.str.strip_chars_end(" ")
+    if declared == b"uuid":
+        groups = "(.{8})(.{4})(.{4})(.{4})(.{12})"
+        return series.bin.encode("hex").str.replace(groups, "$1-$2-$3-$4-$5")
+    if getattr(column.type, "type_name", None) == "numeric":
+        return _as_numbers(series)
+    if series.dtype in (pl.Date, pl.Datetime):  # 'infinity' stands for no time
+        is_finite = series.cast(pl.Date).is_between(date.min, date.max)
+        return pl.select(pl.when(is_finite).then(series)).to_series()
+    return series
+
+
+def _as_numbers(text: pl.Series) -> pl.Series:
+    """NUMERIC arrives as text. Whole numbers keep all their digits, as they may be names."""
+    whole = text.cast(pl.Int64, strict=False)
+    if whole.null_count() == text.null_count():
+        return whole
+    return text if text.str.contains(r"^\d+$").all() else text.cast(pl.Float64)

@@ -5,10 +5,10 @@ A run replaces the rows that have its cells, its counters and its `data_end`, an
 """
 
 import os
+import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,16 @@ from celltide.io.sql.connection import identifier, literal, transaction
 
 STAMPS = ("counter", "data_end", "issued")
 LONGEST_NAME = 63  # bytes. PostgreSQL cuts a longer one short in silence
+OPTIONAL = ("celltide-", "kwh")  # how the columns begin that a result has only with some options
+
+# PostgreSQL takes rows as bytes, and reads them as its column's type whichever they were sent as.
+_POSTGRESQL_TYPES: list[tuple[Any, str]] = [
+    (pl.Float64, "double precision"),
+    (pl.Int64, "bigint"),
+    (pl.Date, "date"),
+    (pl.Datetime("us"), "timestamp without time zone"),
+    (pl.Datetime, "timestamp with time zone"),
+]
 
 Pieces = pl.DataFrame | Iterable[pl.DataFrame]
 
@@ -126,16 +136,18 @@ class _Writer:
         self.cursor.adbc_ingest(name, rows.to_arrow(), mode=mode, **where)
 
     def _prepare(self, rows: pl.DataFrame) -> None:
-        """Make the table, or add the bands that it lacks."""
+        """Make the table, or add the optional columns that it lacks."""
         table = self.table
         existing = _columns_of(table, self.cursor, self.address)
+        if self.address.dialect == "postgresql":
+            _check_unchanged(rows, table, existing or {})
         if existing is None:
             self._ingest(table.name, rows.clear(), "create", db_schema_name=table.schema)
-            index = f"celltide_{sha256(table.sql.encode()).hexdigest()[:12]}"
+            index = f"celltide_{secrets.token_hex(6)}"  # a table that was renamed keeps its own
             self.cursor.execute(f"CREATE INDEX {index} ON {table.sql} (data_end)")
             return
         differing = set(existing) ^ set(rows.columns)
-        others = sorted(name for name in differing if not name.startswith("celltide-"))
+        others = sorted(name for name in differing if not name.startswith(OPTIONAL))
         if others:
             raise CelltideError(
                 f"the table {table.name!r} holds another kind of result, which differs in the "
@@ -161,16 +173,29 @@ class _Writer:
         self.cursor.execute(f"DELETE FROM {self.table.sql} WHERE {' AND '.join(conditions)}")
 
 
-def _columns_of(table: TableName, cursor: Any, address: Address) -> list[str] | None:
-    """None if there is no such table. One that celltide did not write is refused."""
+def _check_unchanged(rows: pl.DataFrame, table: TableName, types: Mapping[str, str]) -> None:
+    """Refuse `rows` if PostgreSQL would cut a column's name, or misread it as one of `types`."""
+    for name, kind in rows.schema.items():
+        if len(name.encode()) > LONGEST_NAME:
+            raise CelltideError(f"the column {name!r} needs a name of at most {LONGEST_NAME} bytes")
+        sent = next((text for each, text in _POSTGRESQL_TYPES if kind == each), None)
+        if sent and types.get(name, sent) != sent:
+            raise CelltideError(
+                f"the table {table.name!r} holds {name!r} as {types[name]}, and these results have "
+                f"it as {sent}; change the column's type, or name another `table`"
+            )
+
+
+def _columns_of(table: TableName, cursor: Any, address: Address) -> dict[str, str] | None:
+    """Each column's type, or None without such a table. One of other data is refused."""
     if address.dialect == "sqlite":
-        cursor.execute(f"SELECT name FROM pragma_table_info({literal(table.name)})")
+        cursor.execute(f"SELECT name, type FROM pragma_table_info({literal(table.name)})")
     else:
         cursor.execute(
-            "SELECT attname::text FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped "
-            f"AND attrelid = to_regclass({literal(table.sql)})"
+            "SELECT attname::text, atttypid::regtype::text FROM pg_attribute WHERE attnum > 0 "
+            f"AND NOT attisdropped AND attrelid = to_regclass({literal(table.sql)})"
         )
-    columns = [name for (name,) in cursor.fetchall()]
+    columns = dict(cursor.fetchall())
     if columns and not set(STAMPS) <= set(columns):
         raise CelltideError(
             f"the table {table.name!r} in {address.name} was not written by celltide, and is left "
@@ -190,6 +215,8 @@ def _storable(rows: pl.DataFrame, address: Address) -> pl.DataFrame:
             column = column.cast(pl.Float64 if kind.is_float() else pl.Int64)
         elif isinstance(kind, pl.Datetime) and address.dialect == "sqlite":
             column = column.dt.to_string("%F %T%.f" + ("%:z" if kind.time_zone else ""))
+        elif isinstance(kind, pl.Datetime):
+            column = column.dt.cast_time_unit("us")
         elif kind == pl.Date and address.dialect == "sqlite":
             column = column.cast(pl.String)
         columns.append(column)
