@@ -9,9 +9,11 @@ It needs nothing but the standard library. When in doubt, it wakes a cell.
 
 import json
 import os
+import signal
 import sys
 import time
 from datetime import UTC, datetime
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.request import Request, urlopen
@@ -46,7 +48,7 @@ class Client:
                     schedule = json.load(answer)
             else:
                 schedule = json.loads(Path(self.source).read_bytes())
-        except (OSError, ValueError) as error:
+        except (OSError, HTTPException, ValueError) as error:
             print(f"no new schedule: {error}", file=sys.stderr)
             return
         self.schedule = schedule if schedule.get("version") == 1 else None
@@ -91,6 +93,7 @@ class Client:
 
 def main(source: str) -> None:
     client = Client(source, Network())
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that a stop wakes the cells too
     try:
         while True:
             client.fetch()
