@@ -8,6 +8,7 @@ import time
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
+from unittest.mock import Mock
 
 import httpx
 import polars as pl
@@ -15,11 +16,13 @@ import pytest
 from service.network import CELLS, TRAFFIC, day, serving, setup_in
 from typer.testing import CliRunner
 
-from celltide import Forecaster
+from celltide import CelltideError, Forecaster, read, serve
 from celltide.cli import app
 from celltide.io.options import ReadOptions
-from celltide.service import worker
+from celltide.service import server, worker
+from celltide.service.arrival import Arrival
 from celltide.service.keeper import Keeper
+from celltide.service.setup import Setup
 
 
 def first_time(client):
@@ -46,6 +49,7 @@ def test_new_data_lead_to_new_results_and_a_failing_source_to_none(folder):
         assert client.get("/v1/status").json()["ok"]
         assert first_time(client) == "2026-01-16T00:00:00"
         assert (folder / "out" / "schedule.json").read_bytes() == client.get("/v1/schedule").content
+    assert not (folder / "out" / "schedule.csv").exists()
     assert pl.read_csv(folder / "out" / "forecast.csv")["ds"][0] == "2026-01-16 00:00:00"
 
 
@@ -64,6 +68,40 @@ def test_the_models_country_settles_the_zone_of_the_data_and_the_events(tmp_path
     expected = forecaster.read(tmp_path / "in", events=events)
     assert keeper._panel.grid == expected.grid
     assert keeper._panel.events.table.equals(expected.events.table)
+
+
+def test_a_period_that_is_still_arriving_takes_no_cell_out_of_the_schedule(folder):
+    keeper = Keeper(setup_in(folder))
+    keeper.step()
+    hour = day(10).filter(pl.col("ds").dt.hour() == 0)
+    hour.filter(unique_id="a/b ?&").write_csv(folder / "in" / "10.csv")
+    assert not keeper.step()
+    hour.write_csv(folder / "in" / "10.csv")
+    assert keeper.step() and len(keeper.results["advice"].tables["schedule"].table) == 1
+
+
+def test_cells_that_do_not_report_within_the_wait_are_silent():
+    arrival, whole = Arrival(timedelta(milliseconds=50)), read(day(0))
+    partial = read(pl.concat([day(0), day(1).filter(unique_id="007")]))
+    assert [arrival.taken(each) for each in (whole, partial)] == [whole, whole]
+    time.sleep(0.06)
+    assert arrival.taken(partial) is partial
+
+
+def test_a_restart_does_not_need_the_database_of_out(folder, postgresql, monkeypatch):
+    served = []
+    monkeypatch.setattr(server, "_answer_requests", lambda app, listener: served.append(app))
+    monkeypatch.setattr(server, "Worker", lambda setup: Mock(results={"forecast": None}))
+    away = f"{postgresql}/no-server-here"
+
+    def start():
+        serve(folder / "in", folder / "model", port=0, out=away, state=folder / "state")
+
+    with pytest.raises(CelltideError, match="cannot read postgresql"):
+        start()
+    monkeypatch.setattr(Setup, "state_file", folder / "cells.csv")  # any that exists
+    start()
+    assert served
 
 
 def test_one_job_can_fail_alone_and_the_table_of_cells_is_watched(folder):

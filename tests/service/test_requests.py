@@ -5,11 +5,12 @@ import json
 import pytest
 from open_inference.openapi import InferenceRequest, RequestInput
 from open_inference.openapi.client import OpenInferenceClient
-from service.network import LOADS, TRAFFIC, serving
+from service.network import LOADS, TRAFFIC, serving, setup_in
 from typer.testing import CliRunner
 
 from celltide.cli import app
 from celltide.service.guard import MOST_BODY_BYTES
+from celltide.service.setup import Current
 
 INFER = "/v2/models/celltide/infer"
 TOKEN = "a-token-of-enough-length"
@@ -44,6 +45,18 @@ def test_every_route_in_the_openapi_document_answers(client):
 
 def tensor(name, data, datatype="BYTES"):
     return {"name": name, "datatype": datatype, "shape": [len(data)], "data": data}
+
+
+def test_a_name_that_is_no_unicode_is_an_unknown_cell(client):
+    body = json.dumps({"inputs": [tensor("unique_id", ["\ud800"])]})
+    assert client.post(INFER, content=body).status_code == 404
+
+
+def test_a_damaged_model_is_not_the_fault_of_the_request(folder):
+    (folder / "model" / "model.json").write_text("{")
+    history = [tensor("unique_id", ["a"]), tensor("ds", ["2026-01-01"]), tensor("y", [1], "FP64")]
+    with serving(Current(setup_in(folder))) as client:
+        assert client.post(INFER, json={"inputs": history}).status_code == 503
 
 
 def test_a_client_of_the_open_inference_protocol_gets_forecasts(client):

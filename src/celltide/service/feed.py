@@ -6,6 +6,7 @@ its Panel is the one that `celltide.read` would give, also for running totals an
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from celltide.core.panel import Panel
 from celltide.data.activity import TelecomItalia
 from celltide.io.formats.folders import files_in
 from celltide.io.options import ReadOptions
+from celltide.io.parse.columns import find_roles
 from celltide.io.parse.zones import check_zone
 from celltide.io.reading import Parsed, Parser
 from celltide.io.sql.address import Address, is_database
@@ -27,6 +29,7 @@ from celltide.io.writing import Place
 SETTLE_SECONDS = 2.0  # half of a text file is often a valid file, so only a pause shows it whole
 GROUP_FILES = 64  # are parsed together, and again if one of them changes
 RETRY_SECONDS = 60  # before files that could not be read, and have not changed, are read again
+START_SECONDS = 60  # for which a first look waits if all files are still being written
 OPEN_TIMES = 24  # the latest times of a database, whose rows may yet arrive or change
 FULL_READ_SECONDS = 24 * 3600  # after which all of a query is read again
 
@@ -45,6 +48,7 @@ class Stamp(NamedTuple):
 
 
 Stamps = dict[str, Stamp]  # by path
+Groups = list[tuple[Stamps, Parsed]]
 
 
 class Files:
@@ -52,58 +56,76 @@ class Files:
 
     def __init__(self, paths: Sequence[Place], parser: Parser) -> None:
         self._paths, self._parser = paths, parser
-        self._groups: list[tuple[Stamps, Parsed]] = []
+        self._groups: Groups = []
         self._failure: tuple[Stamps, float, CelltideError] | None = None
 
     def parts(self) -> list[Parsed]:
         """All rows, in the order of their files. What has not changed is the same object."""
-        present = self._look()
-        if not self._groups:  # there is nothing to go on with, so wait for what is being written
-            time.sleep(max(map(_unsettled_for, present.values()), default=0))
+        present = self._look() if self._groups else self._look_once_written()
         if self._failure:
             stamps, retry_at, error = self._failure
             if stamps == present and time.monotonic() < retry_at:
                 raise error.with_traceback(None)
         try:
-            self._catch_up(present)
+            groups = self._caught_up(present)
         except CelltideError as error:
             self._failure = present, time.monotonic() + RETRY_SECONDS, error
             raise
-        place = {path: number for number, path in enumerate(present)}
-        self._groups.sort(key=lambda group: min(place[path] for path in group[0]))
+        # A file that is being written must not take away its own rows, or those of its group.
+        if _paths_in(self._groups) & present.keys() <= _paths_in(groups):
+            place = {path: number for number, path in enumerate(present)}
+            self._groups = sorted(groups, key=lambda group: min(place[path] for path in group[0]))
         return [parsed for _, parsed in self._groups]
 
     def _look(self) -> Stamps:
-        return {path: Stamp.of(path) for path in files_in(self._paths)}
+        present = {}
+        for path in files_in(self._paths):
+            with suppress(FileNotFoundError):  # a copy has just been given its final name
+                present[path] = Stamp.of(path)
+        return present
 
-    def _catch_up(self, present: Stamps) -> None:
+    def _look_once_written(self) -> Stamps:
+        """With nothing to go on with, wait for what is being written."""
+        deadline = time.monotonic() + START_SECONDS
+        present = self._look()
+        while pause := max(map(_unsettled_for, present.values()), default=0):
+            time.sleep(pause)
+            present = self._look()
+            if not all(map(_unsettled_for, present.values())) or time.monotonic() > deadline:
+                break
+        return present
+
+    def _caught_up(self, present: Stamps) -> Groups:
         whole = {path: stamp for path, stamp in present.items() if not _unsettled_for(stamp)}
         # A file that is being rewritten keeps its old rows until it is whole.
-        self._groups = [
+        groups = [
             (stamps, parsed)
             for stamps, parsed in self._groups
             if all(path in present and whole.get(path, old) == old for path, old in stamps.items())
         ]
-        known = {path for stamps, _ in self._groups for path in stamps}
+        known = _paths_in(groups)
         new = [path for path in whole if path not in known]
         # Where the order of rows settles conflicts, a group must not reach past a later arrival.
         size = 1 if self._parser.options.conflicts in ("first", "last") else GROUP_FILES
         try:
             for first in range(0, len(new), size):
-                self._groups += self._read(
-                    {path: whole[path] for path in new[first : first + size]}
-                )
+                groups += self._read({path: whole[path] for path in new[first : first + size]})
         except CelltideError:
             if len(new) == len(whole) <= size:
                 raise
             # A file can make sense only among the others, as one that lacks the counter does.
-            self._groups = self._read(whole) or self._groups
+            return self._read(whole) or groups
+        return groups
 
-    def _read(self, stamps: Stamps) -> list[tuple[Stamps, Parsed]]:
+    def _read(self, stamps: Stamps) -> Groups:
         """One group, or none if a file changed while it was read."""
         parsed = self._parser.parse(list(stamps))
         unchanged = all(Stamp.of(path) == stamp for path, stamp in stamps.items())
         return [(stamps, parsed)] if unchanged else []
+
+
+def _paths_in(groups: Groups) -> set[str]:
+    return {path for stamps, _ in groups for path in stamps}
 
 
 def _unsettled_for(stamp: Stamp) -> float:
@@ -119,6 +141,7 @@ class Query:
         self._address, self._parser = Address.of(database), parser
         self._query = query
         self._time_column: str | None = None
+        self._id_columns: list[str] = []
         self._closed: list[Parsed] = []  # the rows before `_mark`
         self._mark: Any = None
         self._open: list[Parsed] = []
@@ -127,19 +150,38 @@ class Query:
 
     def parts(self) -> list[Parsed]:
         """All rows, the older first. What has not changed is the same object."""
-        if self._mark is None or time.monotonic() > self._full_read_at + FULL_READ_SECONDS:
+        latest = self._latest_rows()
+        if latest is None:
             self._take(fetch(self._address, self._query), closed=[], mark=None)
             self._full_read_at = time.monotonic()
         else:
-            self._take(fetch(self._address, self._query_from_mark()), self._closed, self._mark)
+            self._take(latest, self._closed, self._mark)
         return [*self._closed, *self._open]
+
+    def _latest_rows(self) -> pl.DataFrame | None:
+        """The rows from the mark on, or None if all must be read.
+
+        A change at the mark itself most likely reaches further back, as a cell's history does
+        that is loaded late, or a table that is filled afresh.
+        """
+        if self._mark is None or time.monotonic() > self._full_read_at + FULL_READ_SECONDS:
+            return None
+        rows = fetch(self._address, self._query_from_mark())
+        if rows.is_empty():
+            return None
+        at_mark = pl.col(str(self._time_column)) == self._mark
+        return (
+            rows if _same_numbers(rows.filter(at_mark), self._open_rows.filter(at_mark)) else None
+        )
 
     def _take(self, rows: pl.DataFrame, closed: list[Parsed], mark: Any) -> None:
         """`rows` are those from `mark` on, and `closed` those before. An error changes nothing."""
         if closed == self._closed and _same_rows(rows, self._open_rows):
             return
         if self._time_column is None and len(rows):
-            self._time_column = self._parser.time_column(rows_as_table(rows, self._address))
+            table = rows_as_table(rows, self._address)
+            self._time_column = self._parser.time_column(table)
+            self._id_columns = [each.name for each in find_roles(table, self._parser.options).ids]
         later_mark = self._mark_for(rows)
         if later_mark is not None:
             is_closed = (pl.col(str(self._time_column)) < later_mark).fill_null(False)
@@ -156,12 +198,17 @@ class Query:
         """The first of the open times, if there are earlier ones and times sort in their order."""
         if self._time_column not in rows.columns:
             return None
-        times = rows[str(self._time_column)].drop_nulls().unique().sort()
+        column = rows[str(self._time_column)].drop_nulls()
+        times = column.unique().sort()
         if times.dtype == pl.String:
             in_order = times.str.contains(r"^\d{4}-\d\d-\d\d").all()
         else:
             in_order = times.dtype.is_temporal() or times.dtype.is_integer()
-        return times[-OPEN_TIMES] if in_order and len(times) > OPEN_TIMES else None
+        # Rows count too: a few cells with a wrong clock have many times, all later than the rest.
+        cells = rows.n_unique(self._id_columns) if self._id_columns else 1
+        if not in_order or len(times) <= OPEN_TIMES or len(column) <= OPEN_TIMES * cells:
+            return None
+        return min(times[-OPEN_TIMES], column.top_k(OPEN_TIMES * cells).sort()[0])
 
     def _parsed(self, rows: pl.DataFrame) -> list[Parsed]:
         if rows.is_empty():
@@ -174,6 +221,13 @@ def _same_rows(one: pl.DataFrame, other: pl.DataFrame) -> bool:
     if one.shape != other.shape or one.is_empty():
         return one.shape == other.shape
     return one.hash_rows().sort().equals(other.hash_rows().sort())
+
+
+def _same_numbers(one: pl.DataFrame, other: pl.DataFrame) -> bool:
+    """A column's type can depend on which rows were asked for, so only alike ones are compared."""
+    alike = [name for name, kind in one.schema.items() if kind == other.schema.get(name)]
+    numbers = [name for name in alike if one[name].dtype.is_numeric()]
+    return len(one) == len(other) and _same_rows(one.select(numbers), other.select(numbers))
 
 
 class Feed:

@@ -55,7 +55,8 @@ def _as_column(tensor: Tensor) -> pl.Series:
         raise CelltideError(f"the tensor {tensor.name!r} must have the shape [{len(tensor.data)}]")
     values = [each[0] if isinstance(each, list) and each else each for each in tensor.data]
     if tensor.name in ("unique_id", "ds"):
-        return pl.Series(tensor.name, [str(value) for value in values], pl.String)
+        texts = [str(value).encode(errors="backslashreplace").decode() for value in values]
+        return pl.Series(tensor.name, texts, pl.String)
     try:
         return pl.Series(tensor.name, [None if v is None else float(v) for v in values], pl.Float64)
     except (TypeError, ValueError, OverflowError):
@@ -112,7 +113,10 @@ def routes(current: Current) -> APIRouter:
         _check_span(history)
         jobs = current.setup.jobs
         with one_at_a_time:
-            forecaster = Forecaster.load(current.setup.model)
+            try:
+                forecaster = Forecaster.load(current.setup.model)
+            except (CelltideError, OSError) as error:
+                raise HTTPException(503, f"the model cannot be loaded: {error}") from None
             return for_json(forecaster.predict(history, horizon=jobs.horizon, level=jobs.level))
 
     @router.get("")

@@ -9,7 +9,7 @@ import polars as pl
 
 from celltide.advice.adviser import advise
 from celltide.advice.result import SCHEDULE
-from celltide.advice.schedule import as_json
+from celltide.advice.schedule import as_json, as_table
 from celltide.alerts.api import alerts
 from celltide.core.errors import CelltideError
 from celltide.core.panel import Panel
@@ -19,7 +19,8 @@ from celltide.report import page
 from celltide.service.results import Issue, Result, Rows
 
 ADVICE_TABLES = ("sleep", "congestion", "down")
-TABLES = ("forecast", *ADVICE_TABLES, "alerts")
+SCHEDULE_TABLE = "schedule"  # which stands for schedule.json in a database
+TABLES = ("forecast", *ADVICE_TABLES, SCHEDULE_TABLE, "alerts")
 FILES = (SCHEDULE, page.REPORT)
 
 
@@ -64,8 +65,9 @@ class Refresh:
             "scheduled_kwh": advice.figures.scheduled_kwh,
             "schedule_expiry_timestamp_seconds": advice.schedule.expires_at.timestamp(),
         }
+        tables = {name: getattr(advice, name) for name in ADVICE_TABLES}
         return self._result(
-            {name: getattr(advice, name) for name in ADVICE_TABLES},
+            tables | {SCHEDULE_TABLE: as_table(advice.schedule)},
             {SCHEDULE: as_json(advice.schedule)},
             {name: figure for name, figure in figures.items() if figure is not None},
         )

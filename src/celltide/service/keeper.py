@@ -15,10 +15,12 @@ from celltide.forecasting.folder import CURRENT
 from celltide.forecasting.forecaster import Forecaster
 from celltide.io.options import ReadOptions
 from celltide.io.results import write_results
+from celltide.io.sql.address import is_database
 from celltide.io.writing import Place
 from celltide.service import results as stored_results
+from celltide.service.arrival import Arrival
 from celltide.service.feed import Feed, Stamp
-from celltide.service.jobs import Refresh
+from celltide.service.jobs import SCHEDULE_TABLE, Refresh
 from celltide.service.results import Results
 from celltide.service.setup import Current, Setup
 
@@ -37,6 +39,7 @@ class Keeper(Current):
         self._model_stamp: Stamp | None = None
         self._feed: Feed | None = None
         self._meaning: dict[str, Any] = {}  # the model's reading options, by which the feed reads
+        self._arrival = Arrival(setup.serving.wait_span)
         self._traffic: Panel | None = None  # as the feed gave it
         self._read_with: tuple[str | None, list[Stamp]] | None = None  # country and side files
         self._panel: Panel | None = None  # in the country's time zone, and with its events
@@ -123,7 +126,8 @@ class Keeper(Current):
         if self._feed is None or meaning != self._meaning:
             given = replace(self.setup.reading, events=None).given()
             self._feed, self._meaning = with_meaning(meaning, given, self._new_feed), meaning
-        traffic = self._feed.latest()
+            self._arrival = Arrival(self.setup.serving.wait_span)
+        traffic = self._arrival.taken(self._feed.latest())
         country = self.forecaster.settings.country
         read_with = country, [Stamp.of(path) for path in self.setup.side_files]
         if traffic is not self._traffic or read_with != self._read_with:
@@ -153,5 +157,7 @@ class Keeper(Current):
         current = [result for job, result in self.results.items() if job not in self.problems]
         tables = {name: rows.table for each in current for name, rows in each.tables.items()}
         files = {name: content for each in current for name, content in each.files.items()}
+        if not is_database(out):
+            tables.pop(SCHEDULE_TABLE, None)
         write_results(tables, files, out, self.setup.table, panel, self.setup.serving.keep_span)
         self._written = self.results

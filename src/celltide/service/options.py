@@ -20,6 +20,9 @@ class Serving:
         None, "A file with the token that requests must bring.  [default: $CELLTIDE_TOKEN]"
     )
     poll: str = option("5s", "How often to look for new data and a new model.")
+    wait: str = option(
+        "1min", "How long to wait for the rest of a period that has begun to arrive."
+    )
     update_every: str = option("1d", "Update the model after this much new data, or never.")
     state: Path | None = option(
         None, "The folder that keeps the last results for a restart.  [default: MODEL-served]"
@@ -30,11 +33,15 @@ class Serving:
 
     def __post_init__(self) -> None:
         checked(next(field for field in fields(self) if field.name == "port"), self.port)
-        _ = self.poll_span, self.update_span, self.keep_span
+        _ = self.poll_span, self.wait_span, self.update_span, self.keep_span
 
     @property
     def poll_span(self) -> timedelta:
         return parse_span(self.poll, "`poll`")
+
+    @property
+    def wait_span(self) -> timedelta:
+        return parse_span(self.wait, "`wait`")
 
     @property
     def update_span(self) -> timedelta | None:

@@ -13,6 +13,7 @@ from celltide.forecasting.request import Levels, Span
 from celltide.io.options import ReadOptions
 from celltide.io.results import check_results
 from celltide.io.sql.address import is_database
+from celltide.io.sql.connection import DatabaseError
 from celltide.io.writing import Place, check_place
 from celltide.service.jobs import FILES, TABLES, Jobs
 from celltide.service.keeper import log
@@ -105,7 +106,11 @@ def _taken(options: dict[str, Any], group: Any) -> dict[str, Any]:
 def _check_places(setup: Setup) -> None:
     inputs = [*setup.data, *setup.side_files]
     if setup.out is not None:
-        check_results(TABLES, FILES, setup.out, setup.table, inputs)
+        try:
+            check_results(TABLES, FILES, setup.out, setup.table, inputs)
+        except DatabaseError:
+            if not setup.state_file.exists():  # a restart serves its last results, and tries again
+                raise
     elif setup.table is not None:
         raise CelltideError("`table` needs a database as `out`")
     if setup.serving.keep is not None and not is_database(setup.out):
