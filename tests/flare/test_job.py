@@ -13,6 +13,8 @@ from typer.testing import CliRunner
 import celltide
 from celltide import flare
 from celltide.cli import app
+from celltide.io.sql.address import Address
+from celltide.io.sql.connection import transaction
 
 CLIENTS = "north", "west"
 
@@ -49,6 +51,17 @@ def start_stock(host, kit, side, allowed):
     )
 
 
+def export_in(workspace, frame, as_database):
+    """Save `frame`, and return the settings that name it and its events by relative paths."""
+    (workspace / "events.csv").write_text("unique_id,start,end\n")
+    if not as_database:
+        frame.write_csv(workspace / "traffic.csv")
+        return {"files": ["traffic.csv"], "reading": {"events": "events.csv"}}
+    with transaction(Address.of(workspace / "kpi.db"), writing=True) as cursor:
+        cursor.adbc_ingest("kpi", frame.with_columns(pl.col("ds").cast(pl.String)).to_arrow())
+    return {"files": ["sqlite:///kpi.db"], "reading": {"query": "SELECT * FROM kpi"}}
+
+
 def test_a_stock_server_and_clients_train_the_model_of_train(host, tmp_path):
     command = "federation", "job", "--out", str(job := tmp_path / "job"), "--rounds", "3", "--json"
     written = json.loads(CliRunner().invoke(app, command).stdout)
@@ -57,8 +70,9 @@ def test_a_stock_server_and_clients_train_the_model_of_train(host, tmp_path):
     kits, frame = stock_kits(host, tmp_path), traffic().filter(pl.col("region").is_in(CLIENTS))
     start_stock(host, kits / "localhost", "server", written["controller"])
     for name in CLIENTS:
-        frame.filter(region=name).drop("region").write_csv(kits / name / "traffic.csv")
-        config = {"files": ["traffic.csv"], "floor": {"smallest_group": 2}}
+        own = frame.filter(region=name).drop("region")
+        config = export_in(kits / name, own, as_database=name == "west")
+        config["floor"] = {"smallest_group": 2}
         (kits / name / "local" / "celltide.json").write_text(json.dumps(config))
         start_stock(host, kits / name, "client", written["executor"])
     admin = host.start(*STOCK, "submit", kits / "admin@example.com", job)
