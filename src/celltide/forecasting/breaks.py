@@ -24,8 +24,9 @@ def after_changes(history: History, cells: Ints, ends: Ints, changes: Spans) -> 
 
     Each row of `history` is a series of the cell in `cells`, known up to its entry in `ends`.
     """
-    relevant = np.isin(changes.cell, [EVERY_CELL, *cells]) & (changes.first > 0)
-    relevant &= changes.first < ends.max()
+    relevant = (changes.first > 0) & (changes.first < ends.max())
+    if relevant.any():
+        relevant &= np.isin(changes.cell, np.append(cells, EVERY_CELL))
     if not relevant.any():
         return history
     history = replace(history, values=history.values.copy())

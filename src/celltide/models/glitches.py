@@ -20,13 +20,14 @@ class Plausible(NamedTuple):
 def plausible(values: Floats, per_day: float) -> Plausible:
     """The range of each row outside which a value is a glitch."""
     ordered = np.sort(values, axis=1)  # NaN sorts last
-    count = np.count_nonzero(~np.isnan(values), axis=1, keepdims=True)
+    missing = np.isnan(ordered)
+    count = np.where(missing[:, -1], missing.argmax(axis=1), values.shape[1])
+    rows = np.arange(len(values))
 
     def limits(rare: Ints, ranges: float) -> tuple[Floats, Floats]:
         """That many `ranges` beyond the values that are left without the `rare` extreme ones."""
         rare = np.minimum(rare, count // 8)
-        low = np.take_along_axis(ordered, rare, 1)
-        high = np.take_along_axis(ordered, count - 1 - rare, 1)
+        low, high = ordered[rows, rare], ordered[rows, count - 1 - rare]
         reach = np.where(high > low, ranges * (high - low), np.inf)
         return low - reach, high + reach
 
@@ -35,9 +36,9 @@ def plausible(values: Floats, per_day: float) -> Plausible:
     far_below, far_above = limits(fortnights, FAR)
     absurd_below, absurd_above = limits(count // 50 + 3, ABSURD)
     return Plausible(
-        lowest=np.maximum(far_below, absurd_below),
-        median=np.take_along_axis(ordered, count // 2, 1),
-        highest=np.minimum(far_above, absurd_above),
+        lowest=np.maximum(far_below, absurd_below)[:, None],
+        median=ordered[rows, count // 2, None],
+        highest=np.minimum(far_above, absurd_above)[:, None],
     )
 
 

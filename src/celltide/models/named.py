@@ -46,5 +46,5 @@ def stacked(inputs: Named, names: Sequence[str], shape: tuple[int, ...]) -> Floa
 
 def by_column(pattern: str, labels: Iterable[object], values: Floats) -> Named:
     """An input for each column of `values`, named by putting its label into `pattern`."""
-    columns = np.hsplit(values, values.shape[1])
+    columns = values.T[..., None]
     return {pattern.format(label): column for label, column in zip(labels, columns, strict=True)}

@@ -1,16 +1,28 @@
 """The adjacent channel: how the hours and days before the origin differed from the usual."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from celltide.core.arrays import Floats
-from celltide.models.tide.days import fading
-from celltide.models.tide.past import RECENT_DAYS, Past
+from celltide.models.tide.days import fading, sum_over_slots
+from celltide.models.tide.past import RECENT_DAYS, Past, Recent
 
 WINDOW_HOURS = (1, 2, 3, 6, 12, 24, 48, 96, 168, 336)
 
-ByHours = dict[int, Floats]  # a column for each of the windows that end at the origin
+
+@dataclass(frozen=True)
+class ByHours:
+    """`columns` has one for each of the `WINDOW_HOURS` that end at the origin."""
+
+    columns: Floats
+
+    def __getitem__(self, hours: int) -> Floats:
+        return self.columns[:, WINDOW_HOURS.index(hours), None]
+
+    def of(self, hours: tuple[int, ...]) -> Floats:
+        return self.columns[:, [WINDOW_HOURS.index(each) for each in hours]]
 
 
 @dataclass(frozen=True)
@@ -33,70 +45,66 @@ class Adjacent:
     growth: Floats  # of the last day's residual over the day before's
 
 
-class _Windows:
-    """Sums over the last hours of a recent series."""
-
-    def __init__(self, slots: int) -> None:
-        self.lengths = np.maximum(np.round(np.array(WINDOW_HOURS) * slots / 24), 1)
-        age = np.arange(RECENT_DAYS * slots, 0, -1)
-        self._inside = (age[:, None] <= self.lengths).astype(np.float32)
-
-    def sums(self, recent: Floats) -> Floats:
-        return recent @ self._inside[-recent.shape[1] :]
+@cache
+def _windows(slots: int) -> Floats:
+    """A column for each window, which is 1 in the slots inside it. The longest fills it."""
+    lengths = np.maximum(np.round(np.array(WINDOW_HOURS) * slots / 24), 1)
+    age = np.arange(lengths[-1], 0, -1)
+    return (age[:, None] <= lengths).astype(np.float32)
 
 
 def adjacent(past: Past) -> Adjacent:
-    recent, slots = past.recent, past.usual.shape[1]
+    slots = past.usual.shape[1]
     typical = _typical_error(past, slots)
     level = past.usual.mean(axis=1, keepdims=True)
     floor = 0.1 * level + 0.5 * typical
 
-    windows = _Windows(slots)
-    seen = windows.sums(recent.seen)
-    residual = windows.sums(recent.residual) / seen
-    expected = np.maximum(windows.sums(recent.load) / seen - residual, 0)
+    windows = _windows(slots)
+    longest = len(windows)
+    recent = Recent(*(values[:, -longest:] for values in past.recent))
+    seen = recent.seen @ windows
+    residual = recent.residual @ windows / seen
+    expected = np.maximum(recent.load @ windows / seen - residual, 0)
 
-    daily = recent.residual[:, -4 * slots :].reshape(-1, 4, slots).mean(axis=2)
-    day_before, last_day = daily[:, [2]], daily[:, [3]]
-    growth = (last_day - day_before) / (_by_hours(expected)[24] + floor + np.abs(day_before))
+    daily = sum_over_slots(recent.residual[:, -4 * slots :].reshape(-1, 4, slots)) / slots
+    day_before, last_day = daily[:, 2:3], daily[:, 3:]
+    growth = (last_day - day_before) / (ByHours(expected)[24] + floor + np.abs(day_before))
 
     # Yesterday follows a lasting change sooner than a profile does.
-    both_seen = recent.seen[:, slots:] * recent.seen[:, :-slots]
-    today, yesterday = recent.load[:, slots:] * both_seen, recent.load[:, :-slots] * both_seen
-    pairs, before = windows.sums(both_seen), windows.sums(yesterday)
-    rise = (windows.sums(today) - before) / (before + floor * (pairs + 1))
-    change = (windows.sums(np.abs(today - yesterday)) + typical) / (pairs + 1)
+    a_day_earlier = Recent(*(values[:, -longest - slots : -slots] for values in past.recent))
+    both_seen = recent.seen * a_day_earlier.seen
+    yesterday = a_day_earlier.load * both_seen
+    difference = recent.load * both_seen - yesterday
+    pairs = both_seen @ windows
+    rise = difference @ windows / (yesterday @ windows + floor * (pairs + 1))
+    change = (np.abs(difference) @ windows + typical) / (pairs + 1)
 
     # The slope of the residuals on what the other kind of day would have added.
-    agreement = windows.sums(recent.calm_residual * recent.other_kind)
-    towards = agreement / (windows.sums(recent.other_kind**2) + 4 * typical**2)
+    agreement = (recent.calm_residual * recent.other_kind) @ windows
+    towards = agreement / (recent.other_kind**2 @ windows + 4 * typical**2)
 
     return Adjacent(
         typical=typical,
         level=level,
         floor=floor,
-        coverage=_by_hours(seen / windows.lengths),
-        expected=_by_hours(expected),
-        residual=_by_hours(residual),
-        calm_residual=_by_hours(windows.sums(recent.calm_residual) / seen),
-        error=_by_hours(windows.sums(np.abs(recent.residual)) / seen),
-        share=_by_hours(residual / (expected + floor)),
-        rise=_by_hours(rise),
-        change=_by_hours(change),
-        towards_other_kind=_by_hours(towards),
+        coverage=ByHours(seen / windows.sum(axis=0)),
+        expected=ByHours(expected),
+        residual=ByHours(residual),
+        calm_residual=ByHours(recent.calm_residual @ windows / seen),
+        error=ByHours(np.abs(recent.residual) @ windows / seen),
+        share=ByHours(residual / (expected + floor)),
+        rise=ByHours(rise),
+        change=ByHours(change),
+        towards_other_kind=ByHours(towards),
         daily_residual=daily,
         growth=growth,
     )
 
 
-def _by_hours(means: Floats) -> ByHours:
-    return {hours: means[:, column, None] for column, hours in enumerate(WINDOW_HOURS)}
-
-
 def _typical_error(past: Past, slots: int) -> Floats:
     """The recent mean size of residuals. A short history leans on its spread and its level."""
     recent, weights = past.recent, fading(7 * slots, RECENT_DAYS * slots)
-    total = (np.abs(recent.residual) + np.abs(recent.calm_residual)) @ weights / 2
+    total = (np.abs(recent.residual) @ weights + np.abs(recent.calm_residual) @ weights) / 2
     count = past.slots_seen[:, 0]
     level = np.minimum(np.abs(past.lowest[:, 0]), 30)
     guess = (0.15 + level / count**2) / np.maximum(count / slots, 1)

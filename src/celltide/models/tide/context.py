@@ -9,7 +9,7 @@ from celltide.core.calendar import FRIDAY, SATURDAY, SUNDAY
 from celltide.models.history import History
 from celltide.models.named import Named
 from celltide.models.tide.adjacent import Adjacent
-from celltide.models.tide.days import blur
+from celltide.models.tide.days import smoothed
 from celltide.models.tide.origin import soft_log
 from celltide.models.tide.past import ErrorSize, Past
 from celltide.models.tide.targets import Targets
@@ -29,7 +29,7 @@ def time_of_targets(history: History, past: Past, ends: Ints, leads: Ints) -> Na
     lead_days = np.minimum((leads + 1) / history.per_day, LONGEST_LEAD_DAYS).astype(np.float32)
     when = history.days(ends[:, None] + leads + 0.5)
     day = np.floor(when).astype(int)
-    angle = (when % 1 * 2 * np.pi).astype(np.float32)
+    angle = ((when - day) * 2 * np.pi).astype(np.float32)
     weekday = history.weekday(day)
     origin_rests = history.weekday(past.days.day)[:, None] >= SATURDAY
     return {
@@ -56,8 +56,8 @@ def spread(past: Past, at: Targets, now: Adjacent, noise: Floats) -> Spread:
     """From the residuals near the target's time of day, and the `noise` inside its slot."""
 
     def mean_error(errors: ErrorSize, hours: float) -> Floats:
-        smooth = blur(at.slots, hours)
-        return at.profile((errors.total @ smooth + now.typical) / (errors.weight @ smooth + 1))
+        total, weight = smoothed(errors.total, hours), smoothed(errors.weight, hours)
+        return at.profile((total + now.typical) / (weight + 1))
 
     usual = mean_error(past.errors, 1.0)
     lately = mean_error(past.last_days_errors, 2.0)
@@ -77,8 +77,8 @@ def evidence(past: Past, at: Targets, now: Adjacent, centre: Floats, scale: Floa
         "centre_over_scale": soft_log(centre / scale) / 2,
         "centre_over_level": soft_log(centre / (now.level + 1e-6)),
         "days_behind_slot": np.log1p(at.profile(past.days_seen)) / 2,
-        "days_behind_kind": np.log(at.profile(past.kind.weight)) / 2,
-        "days_behind_weekday": np.log(at.profile(past.extra.weight)),
+        "days_behind_kind": np.log(at.of_kind(past.kind.weight)) / 2,
+        "days_behind_weekday": np.log(at.of_weekday(past.extra.weight)),
         "seen_day_ago": at.days_ago(past.recent.seen, 1),
         "seen_week_ago": at.weeks_ago(past.recent.seen, 1),
     }

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from celltide.core.arrays import Floats, Ints
+from celltide.core.calendar import SATURDAY
 from celltide.models.glitches import tamed
 from celltide.models.history import History
 
@@ -27,6 +29,7 @@ class Days:
     slot: Ints  # the slot that starts at the origin, counted from the last slot's midnight
     day: Ints  # the last slot's day
     weekday: Ints  # (rows, DAYS), the day in progress last
+    kind: Ints  # of each of those days: 0 for work and 1 for rest
     grid: Floats  # (rows, DAYS, slots), NaN where missing
     seen: Floats  # 1 where the grid has a value, and 0 elsewhere
     load: Floats  # the grid, with 0 where missing
@@ -35,23 +38,46 @@ class Days:
         """Each slot's mean over the days, in which `prior` counts with the weight `strength`."""
         return (weights @ values + strength * prior) / (weights @ self.seen + strength)
 
-    def of_weekdays(self, table: Floats) -> Floats:
-        """Lay a profile for each weekday out over the days."""
-        return table[np.arange(len(table))[:, None], self.weekday]
+    def last_slots(self, values: Floats, count: int) -> Floats:
+        """Of `values` that are laid out like the grid, the `count` slots before each origin."""
+        rows, _, slots = values.shape
+        runs = sliding_window_view(values.reshape(rows, -1), count, axis=1)
+        return runs[np.arange(rows), (DAYS - 1) * slots + self.slot - count]
 
 
 def slots_per_day(history: History) -> int:
     return min(round(history.per_day), 24)
 
 
+def kind_of(weekdays: Ints) -> Ints:
+    return weekdays // SATURDAY
+
+
+@cache
 def fading(half_life: float, length: int) -> Floats:
     """`length` weights that end at 1, and halve with every `half_life` steps back."""
     return np.exp2(np.arange(1 - length, 1, dtype=np.float32) / np.float32(half_life))
 
 
+def weighted_by_day(values: Floats, day_weights: Floats) -> Floats:
+    """`values[row, day, slot]` times each day's weight, repeated since NumPy is then quicker."""
+    return values * day_weights[:, None].repeat(values.shape[2], axis=1)
+
+
+def sum_over_slots(values: Floats) -> Floats:
+    """A product sums a short last axis several times faster than `sum` does."""
+    slots = values.shape[-1]
+    return (values.reshape(-1, slots) @ np.ones(slots, np.float32)).reshape(values.shape[:-1])
+
+
+def smoothed(profiles: Floats, hours: float) -> Floats:
+    """Daily `profiles`, along their last axis, smoothed around the clock by a Gaussian."""
+    slots = profiles.shape[-1]
+    return (profiles.reshape(-1, slots) @ _gaussian(slots, hours)).reshape(profiles.shape)
+
+
 @cache
-def blur(slots: int, hours: float) -> Floats:
-    """The matrix that smooths a daily profile around the clock, by a Gaussian of `hours`."""
+def _gaussian(slots: int, hours: float) -> Floats:
     ahead = np.arange(slots)[:, None] - np.arange(slots)
     apart = (ahead + slots / 2) % slots - slots / 2  # the shorter way round
     kernel = np.exp(-0.5 * np.minimum((apart * 24 / slots / hours) ** 2, 40))
@@ -61,12 +87,13 @@ def blur(slots: int, hours: float) -> Floats:
 def _rescaled(window: Floats) -> tuple[Floats, Floats, Floats]:
     """Each row from 0 to 1, its lowest value and its span.
 
-    The work is in float64, so that the data's unit leaves no trace in the float32 result.
+    The work is in the data's own precision, so that its unit leaves no trace in the result.
     """
-    low = np.fmin.reduce(window, axis=1, keepdims=True).astype(np.float64)
-    span = np.fmax.reduce(window, axis=1, keepdims=True) - low
-    rescaled = (window - low) / np.where(span > 0, span, 1)
-    return rescaled.astype(np.float32), low, span
+    low = np.fmin.reduce(window, axis=1, keepdims=True)
+    rescaled = window - low
+    span = np.fmax.reduce(rescaled, axis=1, keepdims=True)
+    rescaled /= np.where(span > 0, span, 1)
+    return rescaled.astype(np.float32, copy=False), low.astype(np.float64), span.astype(np.float64)
 
 
 def slot_edges(history: History, slots: int) -> Ints:
@@ -103,13 +130,15 @@ def lay_out(history: History, cells: Ints, ends: Ints) -> Days:
     for row, means, shift in zip(grid, slot_means(raw, edges), slot.tolist(), strict=True):
         row[shift : shift + length] = means
     grid = grid.reshape(len(cells), DAYS, slots)
+    weekday = history.weekday(day[:, None] - AGE.astype(int))
     return Days(
         low=low,
         span=span,
         raw=raw,
         slot=slot,
         day=day,
-        weekday=history.weekday(day[:, None] - AGE.astype(int)),
+        weekday=weekday,
+        kind=kind_of(weekday),
         grid=grid,
         seen=(~np.isnan(grid)).astype(np.float32),
         load=np.fmax(grid, 0),

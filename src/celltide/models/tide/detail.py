@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from celltide.core.arrays import Floats
-from celltide.models.tide.days import blur
+from celltide.models.tide.days import smoothed
 from celltide.models.tide.past import RECENT_DAYS, Past
 from celltide.models.tide.targets import Targets
 
@@ -34,7 +34,7 @@ def within_slots(past: Past, at: Targets) -> Detail:
 
     count = seen.sum(axis=1, dtype=np.float32) + 1
     pattern = bend.sum(axis=1) / count
-    noise = np.abs(bend).sum(axis=1) / count @ blur(per_day, 1.0)
+    noise = smoothed(np.abs(bend).sum(axis=1) / count, 1.0)
     odd, even = bend[:, ::2].sum(axis=1), bend[:, 1::2].sum(axis=1)
     repeats = 2 * (odd * even).sum(axis=1) / ((odd**2 + even**2).sum(axis=1) + 1e-9)
 

@@ -81,7 +81,8 @@ class Features:
             self.offsets | self.context, names.offsets + names.context, self.scale.shape
         )
         count = len(names.offsets)
-        scaled = np.clip(target[:count] / self.scale, -LARGEST_OFFSET, LARGEST_OFFSET)
+        scaled = target[:count] / self.scale
+        scaled.clip(-LARGEST_OFFSET, LARGEST_OFFSET, out=scaled)
         np.arcsinh(scaled, out=target[:count])
         return Inputs(origin[..., 0].T, np.moveaxis(target, 0, -1), np.moveaxis(scaled, 0, -1))
 
@@ -121,7 +122,7 @@ def outlook(history: History, query: Query) -> Outlook:
     at = Targets(history, past, leads)
     now = adjacent(past)
     detail = within_slots(past, at)
-    centre = at.profile(past.kind.mean)
+    centre = at.of_kind(past.kind.mean)
     scale, scale_inputs = context.spread(past, at, now, detail.noise)
     features = Features(
         origin=origin_inputs(history, ends, past, now, detail.repeats),

@@ -7,7 +7,7 @@ import numpy as np
 from celltide.core.arrays import Floats, Ints
 from celltide.models.history import History
 from celltide.models.named import Named
-from celltide.models.tide.days import blur, fading, slots_per_day
+from celltide.models.tide.days import fading, slots_per_day, smoothed
 from celltide.models.tide.features import Features, Outlook
 from celltide.models.tide.origin import soft_log
 from celltide.models.tide.past import RECENT_DAYS
@@ -148,10 +148,9 @@ def _by_time_of_day(
 
     def ratio_profiles(hours: float) -> tuple[Floats, Floats]:
         """Over all days, and for each kind of day. Each leans on the coarser one."""
-        smooth = blur(axis.slots, hours)
-        above, below = cell_sums @ smooth, curve_sums @ smooth
-        all_days = above.sum(axis=1, keepdims=True) + 0.05 * overall
-        all_days /= below.sum(axis=1, keepdims=True) + 0.05
+        above, below = smoothed(cell_sums, hours), smoothed(curve_sums, hours)
+        all_days = above[:, :1] + above[:, 1:] + 0.05 * overall
+        all_days /= below[:, :1] + below[:, 1:] + 0.05
         return np.repeat(all_days, 2, axis=1), (above + 0.3 * all_days) / (below + 0.3)
 
     _, sharp = ratio_profiles(0.5)

@@ -18,6 +18,7 @@ from celltide.models.tide.examples import Examples, loss, losses
 from celltide.models.tide.features import InputNames
 from celltide.models.tide.network import (
     MEDIAN,
+    along_knots,
     head,
     interpolation,
     random_weights,
@@ -154,5 +155,5 @@ class Tide:
             median = knots[..., [MEDIAN]]
             wider = np.sqrt(np.maximum(days / LONGEST_LEAD_DAYS, 1))[..., None]
             knots = median + (knots - median) * wider
-        offsets = knots @ interpolation(quantiles)
+        offsets = along_knots(knots, interpolation(quantiles))
         return ahead.data_centre[..., None] + ahead.data_scale[..., None] * offsets

@@ -46,24 +46,36 @@ def random_weights(seed: int, origin: int, target: int, offsets: int) -> Params:
     return params
 
 
+def _layer(inputs: Any, weights: Any) -> Any:
+    """`inputs @ weights`, with each output in one run of memory, as the stacked inputs are."""
+    return (weights.T @ inputs.T).T
+
+
 def trunk(xp: Any, params: Any, origin: Any, target: Any) -> Any:
-    """The hidden state of each (row, lead). `xp` is NumPy or JAX."""
+    """The hidden state of each (row, lead). `xp` is NumPy, which then works in place, or JAX."""
     rows, leads, _ = target.shape
-    shared = origin @ params["origin"] + params["bias"]
-    hidden = (target.reshape(rows * leads, -1) @ params["target"]).reshape(rows, leads, -1)
-    hidden = (hidden + shared[:, None]).reshape(rows * leads, -1)
+    hidden = _layer(target.reshape(rows * leads, -1), params["target"]).reshape(rows, leads, -1)
+    hidden += (_layer(origin, params["origin"]) + params["bias"])[:, None]
+    hidden = hidden.reshape(rows * leads, -1)
     for block in range(BLOCKS):
-        gate = xp.maximum(hidden @ params[f"gate{block}"] + params[f"gate{block}_bias"], 0)
-        value = xp.tanh(hidden @ params[f"value{block}"])
-        hidden = hidden + (gate * value) @ params[f"out{block}"]
+        gate = _layer(hidden, params[f"gate{block}"])
+        gate += params[f"gate{block}_bias"]
+        gated = gate.clip(0, np.inf)  # in NumPy, quicker than `maximum`
+        gated *= xp.tanh(_layer(hidden, params[f"value{block}"]))
+        hidden += _layer(gated, params[f"out{block}"])
     return hidden.reshape(rows, leads, -1)
 
 
 def weights_and_stretch(xp: Any, params: Any, hidden: Any) -> tuple[Any, Any]:
     """The last layer: a weight from -1 to 1 for each offset, and a factor for each gap."""
-    weights = xp.tanh(MIX_SLOPE * (hidden @ params["mix"] + params["mix_bias"]))
-    log_stretch = STRETCH_SLOPE * (hidden @ params["spread"] + params["spread_bias"])
-    return weights, xp.exp(xp.clip(log_stretch, *LOG_STRETCH_LIMITS))
+
+    def output(name: str, slope: float) -> Any:
+        values = _layer(hidden, slope * params[name])
+        values += slope * params[f"{name}_bias"]
+        return values
+
+    log_stretch = output("spread", STRETCH_SLOPE).clip(*LOG_STRETCH_LIMITS)
+    return xp.tanh(output("mix", MIX_SLOPE)), xp.exp(log_stretch)
 
 
 def mix_and_stretch(xp: Any, params: Any, hidden: Any, offsets: Any) -> tuple[Any, Any]:
@@ -82,7 +94,13 @@ def mix_and_stretch(xp: Any, params: Any, hidden: Any, offsets: Any) -> tuple[An
 def head(xp: Any, params: Any, hidden: Any, offsets: Any) -> Any:
     """The `KNOTS` quantiles of each (row, lead), in units of the scale."""
     median, stretch = mix_and_stretch(xp, params, hidden, offsets)
-    return median + stretch @ LOGISTIC_LADDER
+    return median + along_knots(stretch, LOGISTIC_LADDER)
+
+
+def along_knots(values: Any, matrix: Any) -> Any:
+    """`values[row, lead] @ matrix`, as one product."""
+    rows, leads, _ = values.shape
+    return _layer(values.reshape(rows * leads, -1), matrix).reshape(rows, leads, -1)
 
 
 def pinball(xp: Any, forecast: Any, truth: Any) -> Any:

@@ -7,7 +7,7 @@ from celltide.core.calendar import SATURDAY
 from celltide.models.history import History
 from celltide.models.named import Named, by_column
 from celltide.models.tide.adjacent import WINDOW_HOURS, Adjacent
-from celltide.models.tide.days import fading
+from celltide.models.tide.days import fading, sum_over_slots
 from celltide.models.tide.past import Past
 
 MEMORY_HOURS = (1, 2, 4, 8, 12, 21, 24, 48, 96, 168)
@@ -35,21 +35,23 @@ def origin_inputs(
 
 def _recent_course(past: Past, now: Adjacent) -> Named:
     """Which way the load has gone lately."""
-    inputs = {
-        f"residual_{h}h": np.arcsinh(now.calm_residual[h] / now.typical) for h in WINDOW_HOURS
-    }
-    inputs |= {f"share_{h}h": np.arcsinh(2 * now.share[h]) for h in WINDOW_HOURS}
-    inputs |= {f"rise_{h}h": np.arcsinh(3 * now.rise[h]) for h in (3, 6, 12, 24)}
-    for hours in (6, 12, 24):
-        inputs[f"towards_other_kind_{hours}h"] = np.arcsinh(2 * now.towards_other_kind[hours])
-    for hours in (6, 24, 96):
-        inputs[f"change_{hours}h"] = soft_log(now.change[hours] / now.typical)
+    residual = np.arcsinh(now.calm_residual.columns / now.typical)
+    inputs = by_column("residual_{}h", WINDOW_HOURS, residual)
+    inputs |= by_column("share_{}h", WINDOW_HOURS, np.arcsinh(2 * now.share.columns))
+    hours: tuple[int, ...] = (3, 6, 12, 24)
+    inputs |= by_column("rise_{}h", hours, np.arcsinh(3 * now.rise.of(hours)))
+    hours = (6, 12, 24)
+    towards = np.arcsinh(2 * now.towards_other_kind.of(hours))
+    inputs |= by_column("towards_other_kind_{}h", hours, towards)
+    hours = (6, 24, 96)
+    inputs |= by_column("change_{}h", hours, soft_log(now.change.of(hours) / now.typical))
 
     # Nights show a lasting change in level sooner than busy hours do.
     slots = past.usual.shape[1]
-    load = np.where(past.recent.seen > 0, past.recent.load, np.inf)[:, -3 * slots :]
+    last_days = np.s_[:, -3 * slots :]
+    load = np.where(past.recent.seen[last_days] > 0, past.recent.load[last_days], np.inf)
     troughs = load.reshape(-1, 3, slots).min(axis=2) - past.usual.min(axis=1, keepdims=True)
-    troughs = np.nan_to_num(troughs, posinf=0)
+    troughs[troughs == np.inf] = 0
     return inputs | by_column(
         "trough_{}_days_ago", (3, 2, 1), np.arcsinh(2 * troughs / now.typical)
     )
@@ -57,14 +59,15 @@ def _recent_course(past: Past, now: Adjacent) -> Named:
 
 def _recent_errors(past: Past, now: Adjacent) -> Named:
     """How far the profile has been off lately, and on how much data that rests."""
-    inputs: Named = {
-        f"error_{h}h": soft_log(now.error[h] / now.typical) / 2 for h in (2, 6, 24, 48, 168)
-    }
+    hours: tuple[int, ...] = (2, 6, 24, 48, 168)
+    inputs = by_column("error_{}h", hours, soft_log(now.error.of(hours) / now.typical) / 2)
     last_slots = np.arcsinh(past.recent.residual[:, -3:-1] / now.typical)
     inputs |= by_column("residual_{}_slots_ago", (3, 2), last_slots)
     last_days = np.arcsinh(now.daily_residual / now.typical)
     inputs |= by_column("residual_{}_days_ago", (4, 3, 2, 1), last_days)
-    inputs |= {f"expected_{h}h": soft_log(now.expected[h] / (now.level + 1e-6)) for h in (1, 3, 12)}
+    hours = (1, 3, 12)
+    expected = soft_log(now.expected.of(hours) / (now.level + 1e-6))
+    inputs |= by_column("expected_{}h", hours, expected)
     return inputs | {f"coverage_{h}h": now.coverage[h] for h in (3, 24, 168)}
 
 
@@ -72,19 +75,18 @@ def _residual_memory(past: Past) -> Named:
     """How long residuals last, from an hour to a week, and the shape of their distribution."""
     recent, slots = past.recent, past.usual.shape[1]
     calm = recent.calm_residual * fading(20 * slots, recent.seen.shape[1])
-    energy = np.einsum("nt,nt->n", calm, calm) + 1e-12
+    energy = np.vecdot(calm, calm) + 1e-12
     inputs = {}
     for hours in MEMORY_HOURS:
         lag = max(round(hours * slots / 24), 1)
-        covariance = np.einsum("nt,nt->n", calm[:, lag:], calm[:, :-lag])
-        inputs[f"autocorrelation_{hours}h"] = 2 * (covariance / energy)
+        inputs[f"autocorrelation_{hours}h"] = 2 * np.vecdot(calm[:, lag:], calm[:, :-lag]) / energy
 
-    residual, count = recent.residual, recent.seen.sum(axis=1)
-    size = np.abs(residual).sum(axis=1) + 1e-6
-    inputs["heavy_tails"] = np.log(np.einsum("nt,nt->n", residual, residual) * count / size**2 + 1)
-    inputs["skew"] = 4 * ((residual > 0).sum(axis=1, dtype=np.float32) / count - 0.5)
-    inputs["roughness"] = np.abs(np.diff(residual, axis=1)).sum(axis=1) / size
-    inputs["time_at_lowest"] = 2 * ((recent.load < 1e-4) * recent.seen).sum(axis=1) / count
+    residual, count = recent.residual, sum_over_slots(recent.seen)
+    size = sum_over_slots(np.abs(residual)) + 1e-6
+    inputs["heavy_tails"] = np.log(np.vecdot(residual, residual) * count / size**2 + 1)
+    inputs["skew"] = 4 * (np.vecdot(residual > 0, recent.seen) / count - 0.5)
+    inputs["roughness"] = sum_over_slots(np.abs(residual[:, 1:] - residual[:, :-1])) / size
+    inputs["time_at_lowest"] = 2 * np.vecdot(recent.load < 1e-4, recent.seen) / count
     return {name: values[:, None] for name, values in inputs.items()}
 
 

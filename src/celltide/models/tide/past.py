@@ -1,17 +1,17 @@
 """The days before a forecast's origin, boiled down to daily profiles and residuals."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from celltide.core.arrays import Floats, Ints
-from celltide.core.calendar import SATURDAY, SUNDAY
 from celltide.models.history import History
 from celltide.models.named import Named
 from celltide.models.tide import profiles
-from celltide.models.tide.days import DAYS, Days, blur, fading, lay_out
-from celltide.models.tide.profiles import EQUAL_WEIGHTS, USUAL_WEIGHTS, WEEKLY_WEIGHTS, Profile
+from celltide.models.tide.days import DAYS, Days, fading, lay_out, smoothed, weighted_by_day
+from celltide.models.tide.profiles import EQUAL_WEIGHTS, USUAL_WEIGHTS, WEEKLY_WEIGHTS, Profile, Weighted
 
 RECENT_DAYS = 28
 PERCENTILES = (10, 30, 50, 70, 90)
@@ -40,7 +40,7 @@ class Past:
 
     days: Days
     recent: Recent
-    kind: Profile  # for each weekday, its kind of day: work or rest
+    kind: Profile  # for working days, and for days of rest
     extra: Profile  # for each weekday, what it adds to its kind
     usual: Floats  # over all days, fading over ten
     usual_with_bursts: Floats
@@ -57,7 +57,7 @@ class Past:
     slots_seen: Floats
     skills: Named  # how well one profile has predicted beside another
 
-    @property
+    @cached_property
     def unit(self) -> Floats:
         """What a load of 1 stands for in the data: its span, or the size of a lone value.
 
@@ -66,45 +66,40 @@ class Past:
         low, span = self.days.low, self.days.span
         return np.where(span > 0, span, np.where(self.slots_seen > 1, 0, np.abs(low)))
 
-    @property
+    @cached_property
     def lowest(self) -> Floats:
         """The lowest value in units of `unit`: how far the loads stand above the data's zero."""
         return (self.days.low / np.where(self.unit > 0, self.unit, 1)).astype(np.float32)
-
-
-def other_kind(profile: Floats, weekdays: Ints) -> Floats:
-    """Of a profile for each weekday: a Sunday's for working `weekdays`, a Monday's for the rest."""
-    sunday, monday = profile[:, [SUNDAY]], profile[:, [0]]
-    return np.where(weekdays[..., None] < SATURDAY, sunday, monday)
 
 
 def look_back(history: History, cells: Ints, ends: Ints) -> Past:
     """Summarise each cell before its `end`. The period just before it must have been observed."""
     days = lay_out(history, cells, ends)
     load, seen = days.load, days.seen
-    near = blur(days.grid.shape[2], 1.0)
 
     # A slot that was never seen borrows from its neighbours, and then from the whole day.
     sums, days_seen = EQUAL_WEIGHTS @ load, EQUAL_WEIGHTS @ seen
     slots_seen = days_seen.sum(axis=1, keepdims=True)
     whole_day = 0.01 * sums.sum(axis=1, keepdims=True) / slots_seen
-    filler = (sums @ near + whole_day) / (days_seen @ near + 0.01)
-    nearby = (sums @ near) / (days_seen @ near + 1e-6)
+    sums_nearby, seen_nearby = smoothed(sums, 1.0), smoothed(days_seen, 1.0)
+    filler = (sums_nearby + whole_day) / (seen_nearby + 0.01)
+    nearby = sums_nearby / (seen_nearby + 1e-6)
 
     levels = (np.array(PERCENTILES) / 100).astype(np.float32)
-    found = profiles.quantiles_over_days(days.grid[:, -RECENT_DAYS - 1 :], levels, filler)
+    found = profiles.quantiles_over_days(days, RECENT_DAYS + 1, levels, filler)
     percentiles = dict(zip(PERCENTILES, found, strict=True))
     week_lowest, week_median, week_highest = profiles.quantiles_over_days(
-        days.grid[:, -8:], np.array([0, 0.5, 1], np.float32), percentiles[50]
+        days, 8, np.array([0, 0.5, 1], np.float32), percentiles[50]
     )
 
     # Profiles are means of "calm" values, whose bursts are cut off.
-    ceiling = percentiles[90] + 0.7 * ((percentiles[90] - percentiles[10]) @ near)
-    calm = np.minimum(load, ceiling[:, None]) * seen
-    usual = profiles.usual_day(days, calm, filler, nearby)
-    kind = profiles.by_kind_of_day(days, calm, usual)
-    residual = (load - kind.fit) * seen
-    calm_residual = (calm - kind.fit) * seen
+    ceiling = percentiles[90] + 0.7 * smoothed(percentiles[90] - percentiles[10], 1.0)
+    calm = np.minimum(load, ceiling[:, None])
+    weighted_calm = Weighted.of(days, calm, USUAL_WEIGHTS)
+    usual = profiles.usual_day(weighted_calm, filler, nearby)
+    kind = profiles.by_kind_of_day(days, weighted_calm, usual)
+    fitted = kind.fit * seen
+    residual, calm_residual = load - fitted, calm - fitted
     steady_residual = profiles.without_weekly_level(days, calm_residual, usual.mean)
     extra = profiles.weekday_extra(days, steady_residual)
 
@@ -127,21 +122,20 @@ def look_back(history: History, cells: Ints, ends: Ints) -> Past:
         last_days_errors=ErrorSize(last_days @ error, last_days @ seen),
         days_seen=days_seen,
         slots_seen=slots_seen,
-        skills=_skills(seen, calm, calm_residual, steady_residual, usual, kind, extra),
+        skills=_skills(seen, calm, calm_residual, steady_residual, usual.fit, extra.fit),
     )
 
 
 def _recent(days: Days, kind: Floats, residual: Floats, calm_residual: Floats) -> Recent:
-    rows, _, slots = days.grid.shape
-    origins = (np.arange(rows) * DAYS + DAYS - 1) * slots + days.slot  # in the flattened grid
-    last = origins[:, None] + np.arange(-RECENT_DAYS * slots, 0)
-    to_other_kind = (other_kind(kind, days.weekday) - days.of_weekdays(kind)) * days.seen
+    count = RECENT_DAYS * days.grid.shape[2]
+    seen = days.last_slots(days.seen, count)
+    to_other_kind = profiles.on_each_day(kind[:, ::-1] - kind, days.kind)
     return Recent(
-        seen=days.seen.take(last),
-        load=days.load.take(last),
-        residual=residual.take(last),
-        calm_residual=calm_residual.take(last),
-        other_kind=to_other_kind.take(last),
+        seen=seen,
+        load=days.last_slots(days.load, count),
+        residual=days.last_slots(residual, count),
+        calm_residual=days.last_slots(calm_residual, count),
+        other_kind=days.last_slots(to_other_kind, count) * seen,
     )
 
 
@@ -150,29 +144,32 @@ def _skills(
     calm: Floats,
     calm_residual: Floats,
     steady_residual: Floats,
-    usual: Profile,
-    kind: Profile,
-    extra: Profile,
+    usual_fit: Floats,
+    extra_fit: Floats,
 ) -> Named:
     """Whether the finer profiles have been right about what the coarser ones left."""
+    # Both sides of a product carry the root of a slot's weight, so a plain product is weighted.
+    root_weight = weighted_by_day(seen, np.sqrt(WEEKLY_WEIGHTS))
+
+    def weighted(values: Floats) -> Floats:
+        return (values * root_weight).reshape(len(values), -1)
 
     def dot(a: Floats, b: Floats) -> Floats:
-        return (np.einsum("nds,nds->nd", a, b) @ WEEKLY_WEIGHTS)[:, None]
+        return np.vecdot(a, b)[:, None]
 
     def correlation(a: Floats, b: Floats) -> Floats:
         return dot(a, b) / np.sqrt(dot(a, a) * dot(b, b) + 1e-9)
 
-    slots = seen.shape[2]
-    usual_residual = (calm - usual.fit) * seen
-    jags = (usual.fit - usual.fit @ blur(slots, 1.0)) * seen
-    usual_error = dot(usual_residual, usual_residual) + 1e-8
-    kind_error = dot(calm_residual, calm_residual) + 1e-8
+    left_by_usual = weighted(calm - usual_fit)
+    left_by_kind = weighted(calm_residual)
+    usual_error = dot(left_by_usual, left_by_usual) + 1e-8
+    kind_error = dot(left_by_kind, left_by_kind) + 1e-8
+    steady = weighted(steady_residual)
+    jags = weighted(usual_fit - smoothed(usual_fit, 1.0))
     return {
         "gain_of_kind": np.log(usual_error / kind_error),
-        "skill_of_kind": correlation(usual_residual, (kind.fit - usual.fit) * seen),
-        "skill_of_weekday": correlation(steady_residual, extra.fit * seen),
-        "skill_of_smooth_weekday": correlation(
-            steady_residual, extra.fit @ blur(slots, 2.0) * seen
-        ),
-        "skill_of_jags": correlation(usual_residual + jags, jags),
+        "skill_of_kind": correlation(left_by_usual, left_by_usual - left_by_kind),
+        "skill_of_weekday": correlation(steady, weighted(extra_fit)),
+        "skill_of_smooth_weekday": correlation(steady, weighted(smoothed(extra_fit, 2.0))),
+        "skill_of_jags": correlation(left_by_usual + jags, jags),
     }

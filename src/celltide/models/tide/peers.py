@@ -104,7 +104,7 @@ def corrected(xp: Any, weights: Any, inputs: Any, knots: Any) -> Any:
     hidden = network.trunk(xp, weights, inputs.origin, inputs.target)
     shift, stretch = network.mix_and_stretch(xp, weights, hidden, inputs.offsets)
     gaps = (knots[..., 1:] - knots[..., :-1]) * stretch
-    return knots[..., network.MEDIAN, None] + shift + gaps @ network.FROM_MEDIAN
+    return knots[..., network.MEDIAN, None] + shift + network.along_knots(gaps, network.FROM_MEDIAN)
 
 
 def peer_weights(base: Params) -> Params:

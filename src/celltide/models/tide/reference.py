@@ -8,9 +8,10 @@ import numpy as np
 from celltide.core.arrays import Floats, Ints
 from celltide.models.history import History
 from celltide.models.named import Named
-from celltide.models.tide.days import AGE, blur, fading
+from celltide.models.tide.days import AGE, fading, smoothed
 from celltide.models.tide.features import Outlook
 from celltide.models.tide.network import KNOTS, MEDIAN
+from celltide.models.tide.profiles import on_each_day
 
 # What a curve's rival forecasts are worth to a cell that moves with it.
 LENT_OFFSETS = (
@@ -135,8 +136,7 @@ def _holiday_residual(history: History, ahead: Outlook) -> Floats:
     holidays = history.is_holiday(days.day[:, None] - AGE.astype(int)).astype(np.float32)
     if not holidays.any() or not ahead.features.context["holiday"].any():
         return np.zeros_like(ahead.centre)
-    residual = (days.load - days.of_weekdays(ahead.past.kind.mean)) * days.seen
-    smooth = blur(ahead.at.slots, 1.5)
-    total = np.einsum("nd,nds->ns", holidays, residual) @ smooth
-    count = np.einsum("nd,nds->ns", holidays, days.seen) @ smooth
+    residual = (days.load - on_each_day(ahead.past.kind.mean, days.kind)) * days.seen
+    total = smoothed(np.vecmat(holidays, residual), 1.5)
+    count = smoothed(np.vecmat(holidays, days.seen), 1.5)
     return ahead.at.profile(total / (count + 0.3))
