@@ -1,26 +1,73 @@
 """The command line. Commands import their work when they run, so that `--help` is quick."""
 
+import gc
+import sys
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
-from celltide.cli import federation
-from celltide.cli.advise import advise
-from celltide.cli.alerts import alerts
-from celltide.cli.capacity import capacity
-from celltide.cli.common import Body, command, forgiving_console
-from celltide.cli.demo import demo
-from celltide.cli.forecasting import backtest, forecast
+from celltide.cli.common import command, forgiving_console
 from celltide.cli.help import SectionedCommand
-from celltide.cli.inspect import inspect
-from celltide.cli.plan import plan
-from celltide.cli.reproduce_fedmic import reproduce_fedmic
-from celltide.cli.serve import serve
-from celltide.cli.training import restore, train, update
-from celltide.cli.uplink import allocate, reproduce_uplink
+
+# Each command, in the order of `--help`, and its function in this package.
+COMMANDS = {
+    "demo": "demo:demo",
+    "inspect": "inspect:inspect",
+    "train": "training:train",
+    "forecast": "forecasting:forecast",
+    "backtest": "forecasting:backtest",
+    "advise": "advise:advise",
+    "capacity": "capacity:capacity",
+    "alerts": "alerts:alerts",
+    "update": "training:update",
+    "restore": "training:restore",
+    "serve": "serve:serve",
+    "federation provision": "federation:provision",
+    "federation revoke": "federation:revoke",
+    "federation server": "federation:server",
+    "federation site": "federation:site",
+    "federation train": "federation:train",
+    "federation update": "federation:update",
+    "federation local": "federation:local",
+    "federation job": "federation:job",
+    "uplink allocate": "uplink:allocate",
+    "uplink plan": "plan:plan",
+    "reproduce fedmic": "reproduce_fedmic:reproduce_fedmic",
+    "reproduce uplink": "uplink:reproduce_uplink",
+}
+GROUPS = {
+    "federation": "Run a real federation across machines, on NVIDIA FLARE.",
+    "uplink": "Plan the radio uplink that carries the uploads.",
+    "reproduce": "Rerun the experiments of the papers that celltide implements.",
+}
+
+app: typer.Typer  # with every command; built when it is first asked for
 
 
-def group(text: str) -> typer.Typer:
+def application(first_word: str = "") -> typer.Typer:
+    """With only the commands that begin with `first_word`, if any do: building all is slow."""
+    wanted = [name for name in COMMANDS if name.split()[0] == first_word] or list(COMMANDS)
+    root = _group("Federated traffic forecasting for mobile networks.")
+    root.callback()(_options)
+    groups = {"": root}
+    for name in wanted:
+        group, _, last_word = name.rpartition(" ")
+        if group not in groups:
+            groups[group] = _group(GROUPS[group])
+            root.add_typer(groups[group], name=group)
+        body = resolve_name(f"{__name__}.{COMMANDS[name]}")
+        groups[group].command(last_word, cls=SectionedCommand)(command(body))
+    return root
+
+
+def __getattr__(name: str) -> typer.Typer:
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return application()
+
+
+def _group(text: str) -> typer.Typer:
     return typer.Typer(
         help=text,
         no_args_is_help=True,
@@ -28,40 +75,6 @@ def group(text: str) -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-
-
-def add(parent: typer.Typer, body: Body, name: str | None = None) -> None:
-    """Make the function `body` a command of `parent`, by default under its own name."""
-    parent.command(name, cls=SectionedCommand)(command(body))
-
-
-app = group("Federated traffic forecasting for mobile networks.")
-add(app, demo)
-add(app, inspect)
-add(app, train)
-add(app, forecast)
-add(app, backtest)
-add(app, advise)
-add(app, capacity)
-add(app, alerts)
-add(app, update)
-add(app, restore)
-add(app, serve)
-
-real = group("Run a real federation across machines, on NVIDIA FLARE.")
-for name in ("provision", "revoke", "server", "site", "train", "update", "local", "job"):
-    add(real, getattr(federation, name))
-app.add_typer(real, name="federation")
-
-uplink = group("Plan the radio uplink that carries the uploads.")
-add(uplink, allocate)
-add(uplink, plan)
-app.add_typer(uplink, name="uplink")
-
-reproduce = group("Rerun the experiments of the papers that celltide implements.")
-add(reproduce, reproduce_fedmic, "fedmic")
-add(reproduce, reproduce_uplink, "uplink")
-app.add_typer(reproduce, name="reproduce")
 
 
 def _show_version(asked: bool) -> None:
@@ -72,7 +85,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool,
@@ -83,5 +95,11 @@ def _options(
 
 
 def main() -> None:
-    with forgiving_console():
-        app()
+    # Imports make many objects and no garbage. Searching them for cycles, on the way and once
+    # more at the exit, is a tenth of a small run.
+    gc.set_threshold(100_000)
+    try:
+        with forgiving_console():
+            application(*sys.argv[1:2])()
+    finally:
+        gc.freeze()
