@@ -57,8 +57,12 @@ def test_a_full_stdout_is_one_line():
     ("suffix", "reader"),
     [("csv", pl.read_csv), ("parquet", pl.read_parquet), ("jsonl", pl.read_ndjson)],
 )
-def test_pieces_give_the_file_that_the_whole_table_does(tmp_path, suffix, reader):
+@pytest.mark.parametrize("at_once", [1, 1000])
+def test_pieces_give_the_file_that_the_whole_table_does(
+    tmp_path, monkeypatch, suffix, reader, at_once
+):
     write_table(TABLE, tmp_path / f"whole.{suffix}")
+    monkeypatch.setattr("celltide.io.writing.ROWS_AT_ONCE", at_once)
     write_table(TABLE.iter_slices(1), tmp_path / f"pieces.{suffix}")
     whole = reader(tmp_path / f"whole.{suffix}")
     assert whole.equals(reader(tmp_path / f"pieces.{suffix}"))

@@ -19,8 +19,6 @@ from celltide.io.sql.address import shown
 from celltide.settings import Faults, Settings
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from celltide.core.panel import Panel
     from celltide.core.progress import Progress
     from celltide.forecasting.forecaster import Forecaster
@@ -103,7 +101,7 @@ def forecast(
     from celltide.data.parts import CellParts
     from celltide.forecasting.in_parts import joined_summary, panels_of
     from celltide.forecasting.request import Request, forecast_request
-    from celltide.forecasting.tables import forecast_tables
+    from celltide.forecasting.tables import tables_of_parts
     from celltide.io.summary import summarise
     from celltide.io.writing import check_output, write_table
 
@@ -128,13 +126,13 @@ def forecast(
             training = dict(forecaster.fit(read(parts.sample()) if parts else first).summary)
         summaries = []
 
-        def tables() -> Iterator["pl.DataFrame"]:
+        def summarised() -> Iterator["Panel"]:
             for panel in chain([first], panels):
                 summaries.append(summarise(panel))
-                bar = silent if parts else progress
-                yield from forecast_tables(forecaster.model, panel, ask(panel), bar)
+                yield panel
 
-        write_table(tables(), out, table, first)
+        bar = silent if parts else progress
+        write_table(tables_of_parts(forecaster.model, summarised(), ask, bar), out, table, first)
     data = joined_summary(summaries, parts) if parts else summaries[0]
     return outcome(data, training, out, horizon=periods)
 

@@ -1,7 +1,7 @@
 """Work spread over all cores, with results that do not depend on how many there are."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -41,3 +41,15 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
             return list(pool.map(work, items))
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def made_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """Each of `items`, none of which is None, while another thread makes the next one."""
+    source = iter(items)
+    # The limit is the process's, so it must not be lifted while either thread is at work.
+    with one_blas_thread(), ThreadPoolExecutor(1) as maker:
+        item = next(source, None)
+        while item is not None:
+            following = maker.submit(next, source, None)
+            yield item
+            item = following.result()

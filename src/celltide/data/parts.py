@@ -18,6 +18,7 @@ from typing import Any
 import polars as pl
 
 from celltide.core.errors import CelltideError
+from celltide.core.threads import cores, parallel_map
 from celltide.io.formats.frames import parquet_table
 from celltide.io.formats.sources import sources
 from celltide.io.options import ReadOptions
@@ -25,7 +26,7 @@ from celltide.io.parse.columns import find_roles
 from celltide.io.sql.address import is_database
 
 LARGE_ROWS = 120_000_000  # more than these are read in parts
-PART_ROWS = 12_000_000
+PART_ROWS = 6_000_000
 SAMPLE_RUNS = 16  # a sample is of this many runs of neighbouring cells, which are cheap to read
 _KEY, _PART = "celltide_key", "celltide_part"  # columns that help to deal rows out
 MOST_PASSES = 4  # over the data. If reading by parts would take more, it is dealt out first
@@ -182,8 +183,7 @@ def _index(files: list[Path], column: str) -> tuple[pl.DataFrame, float]:
     tables: list[pl.DataFrame] = []
     group_sizes: list[int] = []
     before = pl.Series()
-    for number, file in enumerate(files):
-        groups = list(_ids_by_row_group(file, column))
+    for number, (file, groups) in enumerate(_ids_of_files(files, column)):
         if not groups:
             continue
         group_sizes += map(len, groups)
@@ -198,6 +198,14 @@ def _index(files: list[Path], column: str) -> tuple[pl.DataFrame, float]:
             tables = [merged(tables)]
         tables.append(listed.unique().to_frame("id").with_columns(first=number, last=number))
     return merged(tables).sort("first", "id"), fmean(group_sizes)
+
+
+def _ids_of_files(files: list[Path], column: str) -> Iterator[tuple[Path, list[pl.Series]]]:
+    """Each file with the ids in its row groups. Few are held, since each may have all cells."""
+    for first in range(0, len(files), cores()):
+        some = files[first : first + cores()]
+        ids = parallel_map(lambda file: list(_ids_by_row_group(file, column)), some)
+        yield from zip(some, ids, strict=True)
 
 
 def _ids_by_row_group(file: Path, column: str) -> Iterator[pl.Series]:

@@ -22,7 +22,7 @@ from celltide.forecasting.keywords import checked_keywords
 from celltide.forecasting.model import Model, TrainingSummary
 from celltide.forecasting.model_file import CALENDAR_YEARS, StoredState
 from celltide.forecasting.request import Levels, Span, backtest_request, forecast_request
-from celltide.forecasting.tables import forecast_tables
+from celltide.forecasting.tables import forecast_tables, tables_of_parts
 from celltide.io.formats.frames import is_pandas, like
 from celltide.models.architecture import Architecture
 from celltide.models.catalog import (
@@ -256,18 +256,16 @@ class Forecaster:
             panels = panels_of(parts, read_like_own, self.progress)
         else:
             panels = [read_like_own(self._last_panel if data is None else data)]
-        tables: list[pl.DataFrame] = []
-        for panel in panels:
-            request = forecast_request(
-                panel,
-                horizon=horizon,
-                level=level,
-                mean=mean,
-                group_by=group_by,
-                cells=cells,
-                per=per,
-            )
-            tables += forecast_tables(model, panel, request, silent if parts else self.progress)
+        ask = partial(
+            forecast_request,
+            horizon=horizon,
+            level=level,
+            mean=mean,
+            group_by=group_by,
+            cells=cells,
+            per=per,
+        )
+        tables = list(tables_of_parts(model, panels, ask, silent if parts else self.progress))
         return like(pl.concat(tables), self._last_frame if data is None else data)
 
     @checked_keywords

@@ -1,7 +1,6 @@
 """Forecasts for a network whose data does not fit in memory, a part of its cells at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -25,33 +24,24 @@ _JOINED_LISTS = ("empty_cells", "dead_cells", "short_cells", "stale_cells", "dow
 def panels_of(
     parts: CellParts, read: Callable[[pl.DataFrame], Panel], progress: Progress
 ) -> Iterator[Panel]:
-    """Each part as a panel that ends where all the data does. The next is read meanwhile."""
+    """Each part as a panel that ends where all the data does."""
     with parts.quick_to_read() as quick:
-        yield from _panels(quick, read, progress)
 
+        def read_part(number: int) -> Panel:
+            try:
+                return read(quick.part(number))
+            except CelltideError as error:
+                first = quick.index["id"][number * quick.size]
+                raise CelltideError(f"in the cells from {first!r} on: {error}") from error
 
-def _panels(
-    parts: CellParts, read: Callable[[pl.DataFrame], Panel], progress: Progress
-) -> Iterator[Panel]:
-    def read_part(number: int) -> Panel:
-        try:
-            return read(parts.part(number))
-        except CelltideError as error:
-            first = parts.index["id"][number * parts.size]
-            raise CelltideError(f"in the cells from {first!r} on: {error}") from error
-
-    latest = parts.latest_part()
-    panel = read_part(latest)
-    end = panel.grid.times([panel.periods])
-    with ThreadPoolExecutor(1) as reader:
-        if latest != 0:
-            panel = read_part(0)
-        for number in range(1, len(parts)):
-            following = reader.submit(read_part, number)
+        latest = quick.latest_part()
+        panel = read_part(latest)
+        end = panel.grid.times([panel.periods])
+        for number in range(len(quick)):
+            if number or latest:
+                panel = read_part(number)
+            progress("Forecasting", number + 1, len(quick))
             yield _ending_at(panel, end)
-            progress("Forecasting", number, len(parts))
-            panel = following.result()
-    yield _ending_at(panel, end)
 
 
 def joined_summary(summaries: Sequence[Summary], parts: CellParts) -> Summary:

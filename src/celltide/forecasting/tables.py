@@ -1,6 +1,6 @@
 """Forecasts as tables in Nixtla's conventions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -8,6 +8,7 @@ import polars as pl
 from celltide.core.arrays import Ints
 from celltide.core.panel import Panel
 from celltide.core.progress import Progress, silent
+from celltide.core.threads import made_ahead
 from celltide.forecasting.forecasts import CellForecasts, Piece, Source, pieces
 from celltide.forecasting.group_totals import GroupTotals
 from celltide.forecasting.model import Model
@@ -37,6 +38,15 @@ def forecast_tables(
     source = source_for(model, panel, request)
     made = pieces(source, request.columns.values(), request.mean, progress)
     return (as_table(piece, request.columns, len(panel.counters) > 1) for piece in made)
+
+
+def tables_of_parts(
+    model: Model, panels: Iterable[Panel], ask: Callable[[Panel], Request], progress: Progress
+) -> Iterator[pl.DataFrame]:
+    """The `forecast_tables` of each of `panels`. The next one is read and prepared meanwhile."""
+    prepared = (forecast_tables(model, panel, ask(panel), progress) for panel in panels)
+    for tables in made_ahead(prepared):
+        yield from tables
 
 
 def as_table(piece: Piece, columns: dict[str, float], with_counter: bool) -> pl.DataFrame:

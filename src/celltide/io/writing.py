@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +17,7 @@ from celltide.io.sql.address import is_database
 from celltide.io.sql.writing import check_tables, write_tables
 
 Place = str | Path
+ROWS_AT_ONCE = 1 << 19  # a longer Parquet file is written piece by piece
 STDOUT = "-"
 
 
@@ -106,10 +107,13 @@ def for_json(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _write_parquet(pieces: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
-    first = list(islice(pieces, 2))
-    if len(first) == 1:  # which spares most runs the import of PyArrow
+    first, rows = [], 0
+    while rows <= ROWS_AT_ONCE and (piece := next(pieces, None)) is not None:
+        first.append(piece)
+        rows += len(piece)
+    if rows <= ROWS_AT_ONCE:  # which spares most runs the import of PyArrow
         try:
-            return first[0].write_parquet(stream)
+            return pl.concat(first).write_parquet(stream)
         except pl.exceptions.ComputeError as error:  # as which Polars reports a full disk
             raise OSError(str(error)) from error
 
