@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
-from itertools import count
+from itertools import compress, count
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +16,12 @@ from celltide.data.networks import Networks, networks
 from celltide.federation.clustering import cluster
 from celltide.models.architecture import Params, Query
 from celltide.models.history import History
+from celltide.models.named import Named
 from celltide.models.neighbours import Neighbours
 from celltide.models.probe import probe
 from celltide.models.tide.examples import draw_leads, scaled_truth
-from celltide.models.tide.features import InputNames
-from celltide.models.tide.peers import Alone, peer_features, peer_inputs
+from celltide.models.tide.features import Features, InputNames
+from celltide.models.tide.peers import Alone, absent_inputs, peer_features, peer_inputs
 from celltide.settings import Settings
 
 MINUTES = [60] * 14 + [15, 15, 10, 30, 120, 360]
@@ -49,6 +50,21 @@ def peer_input_names(base: Params) -> InputNames:
     return peer_features(base, history, query, query.peers, Alone.of(base, history, query)).names
 
 
+def with_zeros(features: Features, names: InputNames) -> Features:
+    """With the inputs of the roles that they leave out, since examples must all be alike."""
+
+    def filled(given: Named, wanted: list[str]) -> Named:
+        absent = compress(wanted, absent_inputs(features, wanted))
+        return given | dict.fromkeys(absent, np.zeros((), np.float32))
+
+    return Features(
+        filled(features.origin, names.origin),
+        filled(features.offsets, names.offsets),
+        filled(features.context, names.context),
+        features.scale,
+    )
+
+
 def peer_examples(
     base: Params, names: InputNames, history: History, query: Query, error_unit: Floats
 ) -> PeerExamples:
@@ -57,7 +73,7 @@ def peer_examples(
     features = peer_features(base, history, query, query.peers, alone)
     truth, known = scaled_truth(history, query, alone.ahead)
     weight = np.minimum(alone.ahead.data_scale / error_unit[:, None], 10) * known
-    inputs = peer_inputs(features, names, alone.hidden)
+    inputs = peer_inputs(with_zeros(features, names), names, alone.hidden)
     return PeerExamples(*inputs, alone.knots, truth, np.nan_to_num(weight))
 
 

@@ -8,8 +8,8 @@ from celltide import CelltideError, Forecaster
 from celltide.data.generator import generate
 from celltide.federation.aggregation import Aggregate
 from celltide.models.tide import split
-from celltide.models.tide.examples import examples
-from celltide.models.tide.model import Tide
+from celltide.models.tide.features import InputNames
+from celltide.models.tide.model import Tide, prior
 
 PANEL = generate(90, 70)
 KINDS = np.arange(90) % 3
@@ -65,18 +65,13 @@ def test_an_update_that_validates_worse_is_not_adopted(tmp_path):
 def test_an_update_is_judged_only_on_values_that_no_earlier_training_saw(monkeypatch):
     judged = []
 
-    def spying(history, query, names):
-        found = examples(history, query, names)
-        positions = query.ends[:, None] + query.leads
-        return found._replace(truth=positions.astype(np.float32))
-
     def validate(self, candidates, history):
-        batch = split.held_out(history, self._names, np.arange(1), 16)
-        judged.extend(batch.truth[batch.weight > 0])
+        draw = split.held_out(history, np.arange(1), 16)
+        positions = draw.query.ends[:, None] + draw.query.leads
+        judged.extend(positions[draw.examples(history, InputNames.of(prior())).weight > 0])
         return np.ones(len(candidates))
 
     forecaster = Forecaster(rounds=1).fit(EARLY.take(np.arange(3)))
-    monkeypatch.setattr(split, "examples", spying)
     monkeypatch.setattr(Tide, "train", lambda self, params, history, rng: params)
     monkeypatch.setattr(Tide, "validate", validate)
     forecaster.update(PANEL.until(24 * 36).take(np.arange(3)), rounds=1)

@@ -1,5 +1,8 @@
 """The default model's parts against plain references."""
 
+from dataclasses import replace
+from datetime import timedelta
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,12 +12,14 @@ from hypothesis import strategies as st
 from scipy.stats import logistic
 
 from celltide import CelltideError
+from celltide.core.calendar import Calendar
 from celltide.data.generator import generate
 from celltide.models.architecture import Query
 from celltide.models.history import History
 from celltide.models.named import parameter_count
 from celltide.models.tide import adapter, split
-from celltide.models.tide.examples import examples, losses
+from celltide.models.tide.encoded import encode, encode_once
+from celltide.models.tide.examples import losses
 from celltide.models.tide.features import InputNames, outlook
 from celltide.models.tide.model import Tide, prior
 from celltide.models.tide.network import KNOTS, head, interpolation, pinball, trunk
@@ -52,16 +57,16 @@ def test_numpy_and_jax_agree():
 def test_the_adapter_s_gradient_is_that_of_jax(size):
     """The largest adapter reaches the limits of the gaps."""
     rng, base = np.random.default_rng(0), prior()
-    batch = split.for_training(History.of(generate(3, 20)), NAMES, rng, 10, 24)
-    hidden = trunk(np, base, batch.origin, batch.target)
+    history = History.of(generate(3, 20))
+    batch = encode(base, history, split.for_training(history, rng, 10, 24))
     blank = adapter.blank_adapter(base)
     point = {name: rng.normal(0, size, zeros.shape).astype("f4") for name, zeros in blank.items()}
 
     def loss(point):
-        knots = head(jnp, adapter.adapted(base, point), hidden, batch.offsets)
+        knots = head(jnp, adapter.adapted(base, point), batch.hidden, batch.offsets)
         return losses(jnp, knots, batch).mean()
 
-    found = adapter.gradient(base, point, hidden, batch)
+    found = adapter.gradient(base, point, batch)
     for name, expected in jax.grad(loss)(point).items():
         np.testing.assert_allclose(found[name], expected, atol=1e-3 * np.abs(expected).max())
 
@@ -111,22 +116,42 @@ def test_training_never_reads_the_held_out_end():
 @pytest.mark.parametrize("days", [2, 9, 40])
 def test_training_and_validation_share_no_target(days):
     history = History.of(generate(1, days))
-    positions = []
 
-    def spy(history, query, names):
-        positions.append(query.ends[:, None] + query.leads)
-        return examples(history, query, names)
+    def targets(draw):
+        positions = draw.query.ends[:, None] + draw.query.leads
+        return set(positions[draw.examples(history, NAMES).weight > 0])
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(split, "examples", spy)
-        trained = split.for_training(history, NAMES, np.random.default_rng(0), 300, 24)
-        held = split.held_out(history, NAMES, np.array([0]), 16)
-    trained_on, held_back = (
-        set(positions[0][trained.weight > 0]),
-        set(positions[1][held.weight > 0]),
-    )
+    trained_on = targets(split.for_training(history, np.random.default_rng(0), 300, 24))
+    held_back = targets(split.held_out(history, np.array([0]), 16))
     assert 24 * days - 1 in held_back and len(trained_on) > len(held_back)
     assert not trained_on & held_back
+
+
+def test_examples_come_from_memory_only_if_nothing_that_they_depend_on_has_changed():
+    history = History.of(generate(2, 20))
+    weights = prior()
+    draw = split.for_training(history, np.random.default_rng(0), 10, 24)
+    first = encode_once(weights, history, draw)
+    assert encode_once(weights, replace(history, values=history.values.copy()), draw) is first
+
+    corrected = history.values.copy()
+    corrected[:, 5] *= 2
+    query = draw.query
+    for other_weights, other_history, other_draw in [
+        (weights | {"bias": weights["bias"] + 1}, history, draw),
+        (weights, replace(history, values=corrected), draw),
+        (weights, replace(history, start=history.start + timedelta(hours=5)), draw),
+        (weights, replace(history, period=timedelta(hours=2)), draw),
+        (weights, replace(history, calendar=Calendar(weekend=(4, 5))), draw),
+        (weights, history, draw._replace(counts=~draw.counts)),
+        (weights, history, draw._replace(query=replace(query, cells=1 - query.cells))),
+        (weights, history, draw._replace(query=replace(query, ends=query.ends - 1))),
+        (weights, history, draw._replace(query=replace(query, leads=query.leads + 1))),
+    ]:
+        encode_once(weights, history, draw)
+        fresh = encode(other_weights, other_history, other_draw)
+        assert not all(map(np.array_equal, fresh, first))
+        np.testing.assert_equal(encode_once(other_weights, other_history, other_draw), fresh)
 
 
 def test_a_cell_leans_back_on_the_prior_when_training_harms_it():

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from celltide.radio import Scenario
 from celltide.settings import Faults
 
 POOL = "all cells"  # the one site of the method `pooled`
+FEWEST_CELLS_FOR_THREADS = 3  # at a site that only adapts fixed weights
 
 
 def site_cells(method: Method, panel: Panel) -> dict[str, Ints]:
@@ -127,7 +130,13 @@ class LocalRunner:
         """Threads only slow down steps so short that they never leave the interpreter."""
         if request.stage is Stage.PILOT:
             return self.method.aggregation.describe is not None
-        return request.stage is Stage.CURVES or request.phase is not Phase.NUMBERS
+        if request.stage is Stage.CURVES or request.phase is not Phase.NUMBERS:
+            return True
+        return bool(self.method.base) and self._cells_at_a_site < FEWEST_CELLS_FOR_THREADS
+
+    @cached_property
+    def _cells_at_a_site(self) -> float:
+        return fmean(len(site.history.values) for site in self.sites.values())
 
     def _arrives(self, name: str, request: Request) -> bool:
         if not (self.faults.drop or self.faults.delay):

@@ -14,7 +14,7 @@ from celltide.federation.aggregation import Aggregator, fedatt, fedavg, hierarch
 from celltide.federation.clustering import Clusterer, cluster
 from celltide.federation.site import Site
 from celltide.models.architecture import Architecture, Layout, Params, Vector
-from celltide.models.catalog import architecture_of, base_of, for_period, with_base
+from celltide.models.catalog import architecture_of, base_of, draws_of, for_period, with_base
 from celltide.models.probe import probe
 from celltide.settings import SKETCH, Settings
 
@@ -80,6 +80,10 @@ class Method:
     def initial(self) -> Params:
         """The weights that every party starts from."""
         return self.architecture.initial(self.settings.seed)
+
+    @cached_property
+    def draws(self) -> int | None:
+        return draws_of(self.architecture)
 
     @cached_property
     def layout(self) -> Layout:

@@ -18,7 +18,8 @@ class Draft:
     method: Method
     history: History
     params: Params  # as received
-    rng: np.random.Generator
+    rng: np.random.Generator  # for rounding
+    examples_rng: np.random.Generator
     error: Vector | None = None  # what the codec has left out so far
     change: Vector | None = None  # None if the site has nothing to send
     payload: bytes = b""
@@ -32,7 +33,7 @@ Step = Callable[[Draft], Draft]
 def train_locally(draft: Draft) -> Draft:
     """What local training adds to the weights, unless it has nothing to learn from or diverges."""
     layout = draft.method.layout
-    trained = draft.method.architecture.train(draft.params, draft.history, draft.rng)
+    trained = draft.method.architecture.train(draft.params, draft.history, draft.examples_rng)
     change = layout.flatten(trained) - layout.flatten(draft.params)
     usable = change.any() and np.isfinite(change).all()
     return replace(draft, change=change if usable else None)

@@ -23,7 +23,7 @@ from celltide.models.curves import Curves
 from celltide.models.named import parameter_count
 from celltide.settings import Settings
 
-CALIBRATION_BATCH = 64  # series in one call of the architecture
+CALIBRATION_BATCH = 128  # series in one call of the architecture
 
 
 class TrainingSummary(TypedDict):

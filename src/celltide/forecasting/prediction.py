@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # One call of the architecture stays within both of these, which keeps its arrays small.
 BATCH_PERIODS = 12288  # forecasts times their horizon
-BATCH_FORECASTS = 128
+BATCH_FORECASTS = 256
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,6 +67,11 @@ def base_of(architecture: Architecture) -> Params:
     return architecture.base if isinstance(architecture, Tide | Daily) else {}
 
 
+def draws_of(architecture: Architecture) -> int | None:
+    """After how many rounds a site's random examples should repeat, if at all."""
+    return architecture.draws if isinstance(architecture, Tide) else None
+
+
 def with_base(architecture: Architecture, base: Params) -> Architecture:
     """`architecture` on the fixed weights of a saved model or run, as the shipped ones change."""
     if base and isinstance(architecture, Tide | Daily):

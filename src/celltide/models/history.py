@@ -79,6 +79,8 @@ class History:
 
     def trimmed(self) -> "History":
         """From the first value to the last, as a site would read it from its own files."""
+        if not np.isnan(self.values[0, 0] + self.values[0, -1]):
+            return self
         seen = np.flatnonzero(~np.isnan(self.values).all(axis=0))
         first, end = int(seen[0]), seen[-1] + 1
         return replace(

@@ -4,12 +4,14 @@ They describe a tiny model, a mean for each hour of working and of rest days. Th
 and no phase, so they state neither how much traffic there is nor when it peaks.
 """
 
-from math import ceil
+from datetime import datetime, timedelta
+from functools import lru_cache
+from math import ceil, sqrt
 
 import numpy as np
 
-from celltide.core.arrays import Flags, Floats
-from celltide.core.calendar import SATURDAY
+from celltide.core.arrays import Flags, Floats, Ints
+from celltide.core.calendar import SATURDAY, Calendar
 from celltide.models.architecture import Vector
 from celltide.models.history import History
 
@@ -37,10 +39,7 @@ def probe(history: History) -> Vector:
     if not seen.any():
         return np.zeros(LENGTH, np.float32)
 
-    # Slots 0 to 23 are the hours of working days, and 24 to 47 those of rest days.
-    hours = (history.days(np.arange(first, length)) * 24 + 1e-6).astype(int)
-    resting = history.weekday(hours // 24) >= SATURDAY
-    slot = hours % 24 + 24 * resting
+    slot = _slots(history.start, history.period, history.calendar, first, length)
     counts = np.bincount(slot, seen, 48)
     means = np.bincount(slot, z, 48) / np.maximum(counts, 1)
 
@@ -49,32 +48,47 @@ def probe(history: History) -> Vector:
     median = np.sort(day)[11:13].sum() / 2
     busier_half = np.maximum(day - median, 0)
     comparable = known[0] & known[1]
-    rest_day_change = (means[24:] - day) @ comparable / max(comparable.sum(), 1)
+    rest_day_change = (means[24:] - day) @ comparable / max(np.count_nonzero(comparable), 1)
 
     residual = (z - means[slot]) * seen
-    squares = residual @ residual
+    squares = float(residual @ residual)
     hour = max(round(history.per_day / 24), 1)
     memory = [residual[lag:] @ residual[:-lag] / max(squares, 1e-6) for lag in (hour, 2 * hour)]
     parts = (
         _harmonics(day),
         _harmonics(busier_half),
-        [REST_DAY_WEIGHT * rest_day_change, RESIDUAL_WEIGHT * np.sqrt(squares / seen.sum())],
+        [
+            REST_DAY_WEIGHT * rest_day_change,
+            RESIDUAL_WEIGHT * sqrt(squares / np.count_nonzero(seen)),
+        ],
         MEMORY_WEIGHT * np.array(memory),
     )
     return np.concatenate(parts).astype(np.float32)
 
 
+@lru_cache(maxsize=8)
+def _slots(start: datetime, period: timedelta, calendar: Calendar, first: int, end: int) -> Ints:
+    """Of positions, which most sites share: 0 to 23 on working days, and 24 to 47 on rest days."""
+    clock = History(np.zeros((0, 0)), start, period, calendar)
+    hours = (clock.days(np.arange(first, end)) * 24 + 1e-6).astype(int)
+    resting = clock.weekday(hours // 24) >= SATURDAY
+    return hours % 24 + 24 * resting
+
+
 def _site_series(values: Floats) -> tuple[Floats, Flags]:
     """The mean of the cells' clipped z-scores, and where any cell was observed."""
-    seen = ~np.isnan(values)
-    observations = np.maximum(seen.sum(axis=1, keepdims=True), 1)
-    z = np.where(seen, values, 0).astype(np.float64)
-    z /= np.abs(z).max(axis=1, keepdims=True) + 1e-300  # so that no square overflows
-    z = (z - z.sum(axis=1, keepdims=True) / observations) * seen
-    deviation = np.sqrt((z * z).sum(axis=1, keepdims=True) / observations)
-    z /= np.maximum(deviation, 1e-6)
-    cells = seen.sum(axis=0)
-    return z.clip(-LARGEST_Z, LARGEST_Z).sum(axis=0) / np.maximum(cells, 1), cells > 0
+    total, cells = np.zeros(values.shape[1]), np.zeros(values.shape[1])
+    for cell in values:
+        seen = ~np.isnan(cell)
+        z = cell[seen].astype(np.float64)
+        if not len(z):
+            continue
+        z /= np.abs(z).max() + 1e-300  # so that no square overflows
+        z -= z.sum() / len(z)
+        z /= max(sqrt(z @ z / len(z)), 1e-6)
+        total[seen] += z.clip(-LARGEST_Z, LARGEST_Z)
+        cells += seen
+    return total / np.maximum(cells, 1), cells > 0
 
 
 def _working_day(means: Floats, known: Flags) -> Floats:
@@ -89,4 +103,4 @@ def _working_day(means: Floats, known: Flags) -> Floats:
 def _harmonics(profile: Floats) -> Floats:
     """The strengths of the first harmonics of 24 hours, scaled to a length of 1."""
     strength = np.abs(profile @ _WAVES)
-    return strength / max(np.sqrt(strength @ strength), 1e-6)
+    return strength / max(sqrt(strength @ strength), 1e-6)

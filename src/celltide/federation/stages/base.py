@@ -15,6 +15,7 @@ from celltide.federation.messages import Request, Upload
 from celltide.federation.methods import Method
 from celltide.federation.site import Site, SiteState, site_rng
 from celltide.federation.state import State
+from celltide.federation.upload import Draft
 from celltide.models.architecture import Params, Vector
 
 
@@ -80,6 +81,15 @@ class Procedure(ABC):
 
     def _rng(self, site: Site, request: Request) -> np.random.Generator:
         return site_rng(request.settings.seed, request.run, request.round, site.name)
+
+    def _draft(self, site: Site, request: Request, params: Params) -> Draft:
+        """The start of a site's upload. Its examples repeat if the model wants them to."""
+        rng = examples_rng = self._rng(site, request)
+        draws = self.method.draws
+        if draws and request.round >= draws:
+            earlier = request.round % draws
+            examples_rng = site_rng(request.settings.seed, request.run, earlier, site.name)
+        return Draft(self.method, site.history, params, rng, examples_rng)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from celltide.federation.privacy.guard import Guard
 from celltide.federation.site import Site, SiteState
 from celltide.federation.stages.base import Direct, Replies
 from celltide.federation.state import FEWEST_TO_CLUSTER, NO_CLUSTER, State, next_stage
-from celltide.federation.upload import Draft, compress, through, train_locally
+from celltide.federation.upload import compress, through, train_locally
 from celltide.models.architecture import Vector
 from celltide.settings import Settings
 
@@ -45,7 +45,7 @@ class Pilot(Direct):
         elif describe := method.aggregation.describe:
             payload = describe(site).astype(self._number_type).tobytes()
         else:
-            draft = Draft(method, site.history, method.initial, self._rng(site, request))
+            draft = self._draft(site, request, method.initial)
             payload = through((train_locally, compress), draft).payload
         return Upload(request.round, payload), memory
 

@@ -23,7 +23,7 @@ from celltide.federation.stages.summed import Summed
 from celltide.federation.stages.train import is_measured, moved
 from celltide.federation.state import Pending, State, one_round_on
 from celltide.federation.sums import Field, Form, Sum, levels_within, mean_over
-from celltide.federation.upload import Draft, train_locally
+from celltide.federation.upload import train_locally
 from celltide.models.architecture import Vector
 
 SUM_BITS = 7  # of each number of a sketch
@@ -109,9 +109,10 @@ class SummedTrain(Summed):
         return fields | {"score": score_field(1)} if request.measure else fields
 
     def contribute(self, site: Site, request: Request, form: Form) -> dict[str, Ints] | None:
-        method, rng = self.method, self._rng(site, request)
+        method = self.method
         [params] = self._models(request)
-        change = train_locally(Draft(method, site.history, params, rng)).change
+        draft = train_locally(self._draft(site, request, params))
+        change, rng = draft.change, draft.rng
         if request.settings.epsilon:  # even having nothing to learn from must not show
             change = np.zeros_like(method.start) if change is None else change
             values = {"sketch": self._sketched(request, self._bounded(request, change))}

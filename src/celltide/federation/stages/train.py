@@ -52,7 +52,7 @@ class Train(Direct):
         carried = memory.error if request.accepted == memory.round else memory.carried
         if not method.settings.feedback:
             carried = None
-        draft = Draft(method, site.history, params, self._rng(site, request), error=carried)
+        draft = replace(self._draft(site, request, params), error=carried)
         draft = through((train_locally, compress_with_feedback, self._state_facts), draft)
         memory = replace(
             memory, round=request.round, error=draft.error, carried=carried, share=draft.error_share
@@ -139,7 +139,8 @@ class TrainAlone(Direct):
 
     def answer(self, site: Site, request: Request, memory: SiteState) -> tuple[Upload, SiteState]:
         params = memory.own or self.method.initial
-        own = self.method.architecture.train(params, site.history, self._rng(site, request))
+        rng = self._draft(site, request, params).examples_rng
+        own = self.method.architecture.train(params, site.history, rng)
         return Upload(request.round), SiteState(own=own)
 
     def close(self, state: State, replies: Replies, entry: Entry) -> tuple[State, Entry]:

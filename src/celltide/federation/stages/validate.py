@@ -26,7 +26,7 @@ from celltide.federation.stages.summed import Summed
 from celltide.federation.state import State, next_stage
 from celltide.federation.sums import Field, Form, Sum, mean_over
 
-VALIDATING_SITES = 256
+VALIDATING_SITES = 128
 BENEFIT_OF_DOUBT = 0.004  # about the noise of a validation; it goes to the trained weights
 _LEDGER_KEYS = ("halfway_loss", "loss", "previous_loss")  # of the scores, in their order
 

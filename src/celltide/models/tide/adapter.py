@@ -9,7 +9,7 @@ import numpy as np
 from celltide.core.arrays import Floats
 from celltide.models.architecture import Params
 from celltide.models.tide import network
-from celltide.models.tide.examples import Examples
+from celltide.models.tide.encoded import Encoded
 from celltide.models.tide.network import KNOTS, LOGISTIC_LADDER
 
 RATES = {"mix": 150.0, "spread": 15.0}
@@ -33,10 +33,10 @@ def adapted(base: Params, adapter: Params) -> Params:
     }
 
 
-def gradient(base: Params, adapter: Params, hidden: Floats, batch: Examples) -> Params:
-    """Of the mean quantile loss on `batch`, whose hidden state is `hidden`."""
+def gradient(base: Params, adapter: Params, batch: Encoded) -> Params:
+    """Of the mean quantile loss on `batch`."""
     count = batch.truth.size
-    hidden, offsets = hidden.reshape(count, -1), batch.offsets.reshape(count, -1)
+    hidden, offsets = batch.hidden.reshape(count, -1), batch.offsets.reshape(count, -1)
     weights, stretch = network.weights_and_stretch(np, adapted(base, adapter), hidden)
     knots = np.einsum("nk,nk->n", weights, offsets)[:, None] + stretch @ LOGISTIC_LADDER
 
@@ -57,12 +57,11 @@ def gradient(base: Params, adapter: Params, hidden: Floats, batch: Examples) -> 
     return {"mix": by_adapter(by_mix) @ base["offset_basis"], "spread": by_adapter(by_spread)}
 
 
-def trained(base: Params, start: Params, batches: list[Examples], proximal: float) -> Params:
+def trained(base: Params, start: Params, batches: list[Encoded], proximal: float) -> Params:
     """One step of plain gradient descent for each batch. `proximal` is FedProx's μ."""
     adapter = start
     for batch in batches:
-        hidden = network.trunk(np, base, batch.origin, batch.target)
-        slopes = gradient(base, adapter, hidden, batch)
+        slopes = gradient(base, adapter, batch)
         adapter = {
             name: adapter[name] - rate * (slopes[name] + proximal * (adapter[name] - start[name]))
             for name, rate in RATES.items()

@@ -70,6 +70,11 @@ def sum_over_slots(values: Floats) -> Floats:
     return (values.reshape(-1, slots) @ np.ones(slots, np.float32)).reshape(values.shape[:-1])
 
 
+def row_products(a: Floats, b: Floats) -> Floats:
+    """The dot product of each row of `a` with that of `b`, as a column."""
+    return np.vecdot(a.reshape(len(a), -1), b.reshape(len(b), -1))[:, None]
+
+
 def smoothed(profiles: Floats, hours: float) -> Floats:
     """Daily `profiles`, along their last axis, smoothed around the clock by a Gaussian."""
     slots = profiles.shape[-1]

@@ -50,7 +50,7 @@ def examples(history: History, query: Query, names: InputNames) -> Examples:
     return Examples(*ahead.features.inputs(names), truth, ahead.loss_weight * known)
 
 
-def losses(xp: Any, forecast: Any, batch: Examples) -> Any:
+def losses(xp: Any, forecast: Any, batch: Any) -> Any:
     """The quantile loss of each (row, lead), in units of the cell's typical error."""
     return pinball(xp, forecast, batch.truth) * batch.weight
 

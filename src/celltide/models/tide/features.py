@@ -83,8 +83,17 @@ class Features:
         count = len(names.offsets)
         scaled = target[:count] / self.scale
         scaled.clip(-LARGEST_OFFSET, LARGEST_OFFSET, out=scaled)
-        np.arcsinh(scaled, out=target[:count])
+        _soften(scaled, out=target[:count])
         return Inputs(origin[..., 0].T, np.moveaxis(target, 0, -1), np.moveaxis(scaled, 0, -1))
+
+
+def _soften(offsets: Floats, out: Floats) -> None:
+    """Write their arcsinh to `out`. NumPy's own takes ten times as long without AVX-512."""
+    np.square(offsets, out=out)
+    out += 1
+    np.sqrt(out, out=out)
+    out += offsets
+    np.log(out, out=out)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """How a cell has moved with a curve, and the rival forecasts that follow from the curve's."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from celltide.core.arrays import Floats, Ints
 from celltide.models.history import History
 from celltide.models.named import Named
-from celltide.models.tide.days import fading, slots_per_day, smoothed
+from celltide.models.tide.days import fading, row_products, slots_per_day, smoothed
 from celltide.models.tide.features import Features, Outlook
 from celltide.models.tide.origin import soft_log
 from celltide.models.tide.past import RECENT_DAYS
@@ -26,24 +27,28 @@ class Axis:
         length = RECENT_DAYS * self.slots
         self.fading = np.stack([fading(h * self.slots / 24, length) for h in HALF_LIVES], axis=1)
         self.fading[self.fading < 1e-20] = 0  # subnormal numbers are slow
+        self.slowest_fading = self.fading[:, -1].copy()
 
         past_rests = history.on_rest_day(end + (np.arange(-length, 0) + 0.5) * periods_in_slot)
-        self.past_rests = past_rests.reshape(RECENT_DAYS, self.slots)
-        self.target_rests = history.on_rest_day(end + leads + 0.5)
-        self.target_slots = ((leads + 0.5) // periods_in_slot).astype(int) % self.slots
+        target_rests = history.on_rest_day(end + leads + 0.5)
+        target_slots = ((leads + 0.5) // periods_in_slot).astype(int) % self.slots
+
+        # Places in a pair of profiles, for working days and for days of rest.
+        days, past_slots = np.divmod(np.arange(length), self.slots)
+        self._past_places = past_rests * self.slots + past_slots
+        self._target_places = target_rests * self.slots + target_slots
+        self._into_places = np.zeros((length, 2 * self.slots), np.float32)
+        self._into_places[np.arange(length), self._past_places] = fading(10, RECENT_DAYS)[days]
 
     def by_kind_of_day(self, recent: Floats) -> Floats:
         """Sums over the days, fading over ten, as (rows, working or resting, slots)."""
-        kinds = np.stack([~self.past_rests, self.past_rests]) * fading(10, RECENT_DAYS)[:, None]
-        by_day = recent.reshape(len(recent), RECENT_DAYS, self.slots)
-        return (by_day.transpose(2, 0, 1) @ kinds.T).transpose(1, 2, 0)
+        return (recent @ self._into_places).reshape(len(recent), 2, self.slots)
 
     def at_targets(self, by_kind: Floats) -> Floats:
-        return by_kind[:, self.target_rests.astype(int), self.target_slots]
+        return by_kind.reshape(len(by_kind), -1).take(self._target_places, axis=1)
 
     def in_the_past(self, by_kind: Floats) -> Floats:
-        places = self.past_rests * self.slots + np.arange(self.slots)
-        return by_kind.reshape(len(by_kind), -1).take(places.ravel(), axis=1)
+        return by_kind.reshape(len(by_kind), -1).take(self._past_places, axis=1)
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class _Pair:
         sums = (values @ axis.fading for values in (seen, cell_load, curve_load))
         return cls(seen, cell_load, curve_load, *sums)
 
-    @property
+    @cached_property
     def ratios(self) -> Floats:
         """The cell's load over the curve's. Where a short mean has no data, the longest serves."""
         overall = self.cell_sums[:, -1:] / (self.curve_sums[:, -1:] + 1e-9)
@@ -87,7 +92,7 @@ def link(ahead: Outlook, cell: Series, reference: Reference, axis: Axis) -> Feat
     context = {name: values for part in parts for name, values in part.context.items()}
 
     def if_present(inputs: Named) -> Named:
-        return {name: values * present for name, values in inputs.items()}
+        return inputs if present.all() else {name: each * present for name, each in inputs.items()}
 
     return Features(
         if_present(origin), if_present(offsets), if_present(context), ahead.features.scale
@@ -110,17 +115,18 @@ def _by_level(
         origin[f"ratio_{hours}h"] = np.arcsinh(2 * (ratios[:, [column]] / (overall + 1e-3) - 1))
 
     # A cell's nights may be deeper or shallower than the network's.
-    weights = axis.fading[:, -1:]
     weight = pair.weight[:, -1:] + 1e-6
     curve_mean = pair.curve_sums[:, -1:] / weight
-    swing = (pair.curve - curve_mean) * pair.seen
+    swing = pair.curve - curve_mean
+    swing *= pair.seen
     misfit = pair.cell - overall * pair.curve
-    swing_size = np.square(swing) @ weights
-    extra_slope = (misfit * swing) @ weights / (swing_size + 0.3)
+    weighted_swing = swing * axis.slowest_fading
+    swing_size = row_products(swing, weighted_swing)
+    extra_slope = row_products(misfit, weighted_swing) / (swing_size + 0.3)
     offsets["deeper_swing"] = youth * extra_slope * (forecast - curve_mean)
     offsets["flatter"] = youth * overall * (curve_mean - forecast)
 
-    mean_misfit = np.abs(misfit) @ weights / weight
+    mean_misfit = np.abs(misfit, out=misfit) @ axis.slowest_fading[:, None] / weight
     origin["misfit"] = soft_log(mean_misfit / ahead.now.typical) / 2
     origin["relative_misfit"] = soft_log(mean_misfit / (overall * curve_mean + 1e-3)) / 2
     origin["extra_slope"] = np.arcsinh(2 * extra_slope / (overall + 1e-3))
@@ -165,15 +171,16 @@ def _by_time_of_day(
     }
 
     # What is left is the cell's own doing, which need not last as long as the network's.
-    fitted = axis.in_the_past(sharp) * pair.curve
-    own_residual = pair.cell - fitted
+    own_residual = pair.cell - axis.in_the_past(sharp) * pair.curve
+    residual_sums = own_residual @ axis.fading
+    fitted_sums = pair.cell_sums - residual_sums
     floor = ahead.now.floor
-    shares = own_residual @ axis.fading / (fitted @ axis.fading + floor * (pair.weight + 0.1))
+    shares = residual_sums / (fitted_sums + floor * (pair.weight + 0.1))
     origin = {}
     for column, hours in enumerate(HALF_LIVES[:4]):
         offsets[f"own_share_{hours}h"] = shares[:, [column]] * (expected + floor)
         origin[f"own_share_{hours}h"] = np.arcsinh(3 * shares[:, [column]])
-    own_error = np.abs(own_residual) @ axis.fading / (pair.weight + 1e-3)
+    own_error = np.abs(own_residual, out=own_residual) @ axis.fading / (pair.weight + 1e-3)
     origin["own_error"] = soft_log(own_error[:, -1:] / ahead.now.typical)
     origin["own_error_lately"] = soft_log(own_error[:, [2]] / ahead.now.typical)
     return Features(origin, offsets, {}, ahead.features.scale)
@@ -183,13 +190,11 @@ def _by_residuals(
     ahead: Outlook, cell: Series, reference: Reference, axis: Axis, pair: _Pair
 ) -> Features:
     """The curve's departures from its own profile, as far as the cell has followed them."""
-    curve = reference.series
-    weights = axis.fading[:, -1:]
     overall = pair.ratios[:, -1:]
-    lent = curve.residual * pair.seen * overall
-    own = cell.residual * pair.seen
-    together = (own * lent) @ weights
-    own_size, lent_size = np.square(own) @ weights, np.square(lent) @ weights
+    root_weight = pair.seen * np.sqrt(axis.slowest_fading)  # for both sides of a product
+    own, curve = cell.residual * root_weight, reference.series.residual * root_weight
+    together = overall * row_products(own, curve)
+    own_size, lent_size = row_products(own, own), overall**2 * row_products(curve, curve)
     # The slope starts from 1, with the weight of the noise in one slot of four.
     doubt = 4 * np.square(ahead.now.typical)
     slope = np.clip((together + doubt) / (lent_size + doubt), 0, 3)

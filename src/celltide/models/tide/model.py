@@ -14,6 +14,7 @@ from celltide.models.history import History
 from celltide.models.tide import adapter
 from celltide.models.tide.adapter import adapted, blank_adapter
 from celltide.models.tide.context import LONGEST_LEAD_DAYS
+from celltide.models.tide.encoded import Encoded, encode, encode_once
 from celltide.models.tide.examples import Examples, loss, losses
 from celltide.models.tide.features import InputNames
 from celltide.models.tide.network import (
@@ -22,12 +23,12 @@ from celltide.models.tide.network import (
     head,
     interpolation,
     random_weights,
-    trunk,
 )
 from celltide.models.tide.peers import PREFIX, Alone, peer_weights, with_peers
-from celltide.models.tide.split import BLOCKS, for_training, held_out
+from celltide.models.tide.split import BLOCKS, Draw, for_training, held_out
 
 STEPS, ORIGINS, LEADS = 2, 10, 24  # of a one-cell site's round; origins and leads are for each step
+DRAWS = 3  # sets of examples at a site; with two, what is learnt depends more on the seed
 WEIGHT_FILES = ("prior.safetensors", "peers.safetensors")
 ENOUGH_DAYS = 18
 SIZES = (1, 3, 8, 32)  # larger sites take larger batches, in few sizes since each is compiled
@@ -66,53 +67,78 @@ class Tide:
     def _names(self) -> InputNames:
         return InputNames.of(self.base)
 
+    @cached_property
+    def _is_format_1(self) -> bool:
+        """Its base has no peer network. A run of that format ends as it would have."""
+        return bool(self.base) and not peer_weights(self.base)
+
+    @property
+    def draws(self) -> int | None:
+        """After how many rounds a site goes over the same examples again, if it does.
+
+        Fresh ones would teach an adapter no more, but training from scratch needs them.
+        """
+        return DRAWS if self.base and not self._is_format_1 else None
+
     def initial(self, seed: int) -> Params:
         if self.base:
             return blank_adapter(self.base)
         return random_weights(seed, *self._names.widths)
 
-    def _knots(self, candidates: list[Params], given: Examples) -> list[Floats]:
-        def hidden(params: Params) -> Floats:
-            return trunk(np, params, given.origin, given.target)
-
-        if not self.base:
-            return [head(np, params, hidden(params), given.offsets) for params in candidates]
-        shared = hidden(self.base)
-        return [head(np, adapted(self.base, each), shared, given.offsets) for each in candidates]
+    def _knots(self, params: Params, batch: Encoded) -> Floats:
+        weights = adapted(self.base, params) if self.base else params
+        return head(np, weights, batch.hidden, batch.offsets)
 
     def train(self, params: Params, history: History, rng: np.random.Generator) -> Params:
         size = max(size for size in SIZES if size <= len(history.values))
         steps, rows = STEPS * self.passes, ORIGINS * size
-        drawn = for_training(history, self._names, rng, steps * rows, LEADS)
+        draw = for_training(history, rng, steps * rows, LEADS)
+        if not self.base:
+            return self._train_from_scratch(params, history, draw, steps)
+        drawn = encode_once(self.base, history, draw)
         if not drawn.weight.any():
             return params
-        by_step = Examples(*(array.reshape(steps, rows, *array.shape[1:]) for array in drawn))
-        if not self.base:
-            from celltide.models.descent import descend
-
-            return descend(loss, _scratch_optimiser(), params, by_step, self.proximal)
         # Cells share their good and bad days, so a few days tell little.
         days = history.values.shape[1] / history.per_day
-        by_step = by_step._replace(weight=by_step.weight * min(days / ENOUGH_DAYS, 1) ** 2)
-        batches = [Examples(*arrays) for arrays in zip(*by_step, strict=True)]
+        drawn = drawn._replace(weight=drawn.weight * min(days / ENOUGH_DAYS, 1) ** 2)
+        batches = [drawn.take(slice(step * rows, (step + 1) * rows)) for step in range(steps)]
         return adapter.trained(self.base, params, batches, self.proximal)
+
+    def _train_from_scratch(
+        self, params: Params, history: History, draw: Draw, steps: int
+    ) -> Params:
+        from celltide.models.descent import descend
+
+        drawn = draw.examples(history, self._names)
+        if not drawn.weight.any():
+            return params
+        by_step = Examples(*(array.reshape(steps, -1, *array.shape[1:]) for array in drawn))
+        return descend(loss, _scratch_optimiser(), params, by_step, self.proximal)
 
     def validate(self, candidates: list[Params], history: History) -> Floats:
         count = len(history.values)
         cells = np.unique(np.linspace(0, count - 1, 64).astype(int))
-        batch = held_out(history, self._names, cells, BLOCKS * max(4 // count, 1))
-        if not batch.weight.any():
+        draw = held_out(history, cells, BLOCKS * max(4 // count, 1))
+        if self.base:
+            batches = [encode_once(self.base, history, draw)] * len(candidates)
+        else:
+            batches = [encode(params, history, draw) for params in candidates]
+        weight = batches[0].weight.sum()
+        if not weight:
             return np.full(len(candidates), np.nan)
-        total = [losses(np, knots, batch).sum() for knots in self._knots(candidates, batch)]
-        return np.array(total) / batch.weight.sum()
+        totals = [
+            losses(np, self._knots(params, batch), batch).sum()
+            for params, batch in zip(candidates, batches, strict=True)
+        ]
+        return np.array(totals) / weight
 
     def calibrate(self, params: Params, history: History, trust: float) -> dict[str, Floats]:
         """How far each cell leans from the base to `params`: `trust`, moved by its evidence."""
         count = len(history.values)
         if not self._adapts(params):
             return {"lean": np.zeros(count, np.float32)}
-        batch = held_out(history, self._names, np.arange(count), BLOCKS)
-        start, trained = self._knots([self.initial(0), params], batch)
+        batch = encode(self.base, history, held_out(history, np.arange(count), BLOCKS))
+        start, trained = self._knots(self.initial(0), batch), self._knots(params, batch)
         before, halfway, after = (
             losses(np, knots, batch).reshape(count, -1).sum(axis=1)
             for knots in (start, (start + trained) / 2, trained)
@@ -122,9 +148,8 @@ class Tide:
         slope = after - before - bend
         pull = TRUST_PULL * before
         lean = (2 * pull * trust - slope) / (2 * (bend + pull) + 1e-12)
-        # No cell leans so far that it validates worse than it did on the base. A run of format 1,
-        # whose base has no peer network, ends without this limit, as it would have.
-        if peer_weights(self.base):
+        # No cell leans so far that it validates worse than it did on the base.
+        if not self._is_format_1:
             lean = np.minimum(lean, -slope / (bend + 1e-12))
         return {"lean": np.clip(lean, 0, 1).astype(np.float32)}
 

@@ -10,8 +10,22 @@ from celltide.core.arrays import Floats, Ints
 from celltide.models.history import History
 from celltide.models.named import Named
 from celltide.models.tide import profiles
-from celltide.models.tide.days import DAYS, Days, fading, lay_out, smoothed, weighted_by_day
-from celltide.models.tide.profiles import EQUAL_WEIGHTS, USUAL_WEIGHTS, WEEKLY_WEIGHTS, Profile, Weighted
+from celltide.models.tide.days import (
+    DAYS,
+    Days,
+    fading,
+    lay_out,
+    row_products,
+    smoothed,
+    weighted_by_day,
+)
+from celltide.models.tide.profiles import (
+    EQUAL_WEIGHTS,
+    USUAL_WEIGHTS,
+    WEEKLY_WEIGHTS,
+    Profile,
+    Weighted,
+)
 
 RECENT_DAYS = 28
 PERCENTILES = (10, 30, 50, 70, 90)
@@ -96,12 +110,13 @@ def look_back(history: History, cells: Ints, ends: Ints) -> Past:
     ceiling = percentiles[90] + 0.7 * smoothed(percentiles[90] - percentiles[10], 1.0)
     calm = np.minimum(load, ceiling[:, None])
     weighted_calm = Weighted.of(days, calm, USUAL_WEIGHTS)
-    usual = profiles.usual_day(weighted_calm, filler, nearby)
-    kind = profiles.by_kind_of_day(days, weighted_calm, usual)
-    fitted = kind.fit * seen
-    residual, calm_residual = load - fitted, calm - fitted
+    all_days = profiles.usual_day(weighted_calm, filler, nearby)
+    usual, usual_fit = all_days
+    kind, kind_fit = profiles.by_kind_of_day(days, weighted_calm, all_days)
+    kind_fit *= seen
+    residual, calm_residual = load - kind_fit, calm - kind_fit
     steady_residual = profiles.without_weekly_level(days, calm_residual, usual.mean)
-    extra = profiles.weekday_extra(days, steady_residual)
+    extra, extra_fit = profiles.weekday_extra(days, steady_residual)
 
     error, last_days = np.abs(residual), fading(3, DAYS)
     return Past(
@@ -122,7 +137,8 @@ def look_back(history: History, cells: Ints, ends: Ints) -> Past:
         last_days_errors=ErrorSize(last_days @ error, last_days @ seen),
         days_seen=days_seen,
         slots_seen=slots_seen,
-        skills=_skills(seen, calm, calm_residual, steady_residual, usual.fit, extra.fit),
+        # This comes last, since it overwrites what it is given.
+        skills=_skills(seen, calm, calm_residual, steady_residual, usual_fit, extra_fit),
     )
 
 
@@ -147,29 +163,35 @@ def _skills(
     usual_fit: Floats,
     extra_fit: Floats,
 ) -> Named:
-    """Whether the finer profiles have been right about what the coarser ones left."""
+    """Whether the finer profiles have been right about what the coarser ones left.
+
+    The last four arguments are overwritten, which saves a third of the time.
+    """
     # Both sides of a product carry the root of a slot's weight, so a plain product is weighted.
     root_weight = weighted_by_day(seen, np.sqrt(WEEKLY_WEIGHTS))
 
     def weighted(values: Floats) -> Floats:
-        return (values * root_weight).reshape(len(values), -1)
-
-    def dot(a: Floats, b: Floats) -> Floats:
-        return np.vecdot(a, b)[:, None]
+        values *= root_weight
+        return values
 
     def correlation(a: Floats, b: Floats) -> Floats:
-        return dot(a, b) / np.sqrt(dot(a, a) * dot(b, b) + 1e-9)
+        return row_products(a, b) / np.sqrt(row_products(a, a) * row_products(b, b) + 1e-9)
 
     left_by_usual = weighted(calm - usual_fit)
     left_by_kind = weighted(calm_residual)
-    usual_error = dot(left_by_usual, left_by_usual) + 1e-8
-    kind_error = dot(left_by_kind, left_by_kind) + 1e-8
-    steady = weighted(steady_residual)
-    jags = weighted(usual_fit - smoothed(usual_fit, 1.0))
-    return {
+    usual_error = row_products(left_by_usual, left_by_usual) + 1e-8
+    kind_error = row_products(left_by_kind, left_by_kind) + 1e-8
+    added_by_kind = np.subtract(left_by_usual, left_by_kind, out=left_by_kind)
+    skills = {
         "gain_of_kind": np.log(usual_error / kind_error),
-        "skill_of_kind": correlation(left_by_usual, left_by_usual - left_by_kind),
-        "skill_of_weekday": correlation(steady, weighted(extra_fit)),
-        "skill_of_smooth_weekday": correlation(steady, weighted(smoothed(extra_fit, 2.0))),
-        "skill_of_jags": correlation(left_by_usual + jags, jags),
+        "skill_of_kind": correlation(left_by_usual, added_by_kind),
     }
+
+    steady = weighted(steady_residual)
+    smooth_extra = weighted(smoothed(extra_fit, 2.0))
+    skills["skill_of_weekday"] = correlation(steady, weighted(extra_fit))
+    skills["skill_of_smooth_weekday"] = correlation(steady, smooth_extra)
+
+    jags = weighted(np.subtract(usual_fit, smoothed(usual_fit, 1.0), out=usual_fit))
+    left_by_smooth = np.add(left_by_usual, jags, out=left_by_usual)
+    return skills | {"skill_of_jags": correlation(left_by_smooth, jags)}

@@ -4,11 +4,12 @@ It sits on top of the network that forecasts a cell alone, and reads that one's 
 where there are no curves, a cell is forecast exactly as it would be alone.
 """
 
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from celltide.core.arrays import Floats
+from celltide.core.arrays import Flags, Floats, Ints
 from celltide.models.architecture import Params, Query
 from celltide.models.curves import Peers
 from celltide.models.history import History
@@ -16,7 +17,9 @@ from celltide.models.named import Named
 from celltide.models.tide import network
 from celltide.models.tide.features import Features, InputNames, Inputs, Outlook, outlook
 from celltide.models.tide.link import Axis, link
+from celltide.models.tide.memory import remembered
 from celltide.models.tide.reference import (
+    Reference,
     choice_weights,
     curves_as_reference,
     likeness_weights,
@@ -24,6 +27,7 @@ from celltide.models.tide.reference import (
 )
 
 PREFIX = "peers."  # of the peer network's weights among the fixed ones
+ROLES = ("network", "cluster", "own")  # in which a cell reads a curve
 
 # Peers tell a settled cell less in real networks than in generated ones. So a cell takes all of the
 # correction at first, and only this share of it some time after it has seen that many days.
@@ -53,17 +57,11 @@ def peer_features(
 
     A role in which no row has a curve is left out.
     """
-    count, length = peers.curves.values.shape
-    leads = query.leads[0]
-    curve_query = Query(np.arange(count), np.full(count, length), np.tile(leads, (count, 1)))
-    curves_alone = Alone.of(base, peers.curves, curve_query)
-    curves = curves_as_reference(
-        peers.curves, curves_alone.ahead, curves_alone.knots, peers.members
-    )
-
+    count, leads = len(peers.members), query.leads[0]
+    curves = _forecast_curves(base, peers, leads)
     cells = series_of(history, alone.ahead, alone.knots)
     axis = Axis(history, int(query.ends[0]), leads)
-    roles = {
+    by_role = {
         "network": choice_weights(peers.network, count),
         "cluster": likeness_weights(
             cells, curves.series, peers.clusters, peers.members, axis.slots
@@ -71,7 +69,7 @@ def peer_features(
         "own": choice_weights(peers.own, count),
     }
     features = Features({}, {"past_holidays": cells.holiday}, {}, alone.ahead.features.scale)
-    for role, weights in roles.items():
+    for role, weights in by_role.items():
         if weights.any():
             linked = link(alone.ahead, cells, curves.mixed(weights), axis)
             features.origin.update(_of_role(role, linked.origin))
@@ -80,23 +78,46 @@ def peer_features(
     return features
 
 
+def _forecast_curves(base: Params, peers: Peers, leads: Ints) -> Reference:
+    """Most batches of a large network read the same curves, which are then forecast once."""
+    curves = peers.curves
+    count, length = curves.values.shape
+
+    def forecast() -> Reference:
+        query = Query(np.arange(count), np.full(count, length), np.tile(leads, (count, 1)))
+        alone = Alone.of(base, curves, query)
+        return curves_as_reference(curves, alone.ahead, alone.knots, peers.members)
+
+    if (peers.own >= 0).any():
+        return forecast()
+    return remembered(forecast, base, curves, peers.members, leads)
+
+
 def peer_inputs(features: Features, names: InputNames, hidden: Floats) -> Inputs:
-    """What the peer network reads. The inputs of a role that was left out are 0."""
-    absent = [
-        role for role in ("network", "cluster", "own") if f"{role}.present" not in features.origin
-    ]
-
-    def filled(given: Named, wanted: list[str]) -> Named:
-        zeros = [name for name in wanted if name.partition(".")[0] in absent]
-        return given | dict.fromkeys(zeros, np.zeros((), np.float32))
-
-    inputs = Features(
-        filled(features.origin, names.origin),
-        filled(features.offsets, names.offsets),
-        filled(features.context, names.context),
-        features.scale,
-    ).inputs(names)
+    """What the peer network reads."""
+    inputs = features.inputs(names)
     return inputs._replace(target=np.concatenate([hidden, inputs.target], axis=2))
+
+
+def absent_inputs(features: Features, names: list[str]) -> Flags:
+    """Which of `names` belong to a role that `features` leave out. Such inputs stand for 0."""
+    roles = tuple(f"{role}." for role in ROLES if f"{role}.present" not in features.origin)
+    return np.array([name.startswith(roles) for name in names])
+
+
+def _for_roles_in(features: Features, weights: Params) -> tuple[Params, InputNames]:
+    """The peer network without the inputs of absent roles, and the names of those that are left."""
+    names = InputNames.of(weights)
+    origin, offsets, context = present = [~absent_inputs(features, group) for group in names]
+    hidden = np.ones(len(weights["target"]) - len(offsets) - len(context), bool)
+    narrowed = weights | {
+        "origin": weights["origin"][origin],
+        "target": weights["target"][np.concatenate([hidden, offsets, context])],
+        "mix": weights["mix"][:, offsets],
+        "mix_bias": weights["mix_bias"][offsets],
+    }
+    kept = (list(compress(group, flags)) for group, flags in zip(names, present, strict=True))
+    return narrowed, InputNames(*kept)
 
 
 def corrected(xp: Any, weights: Any, inputs: Any, knots: Any) -> Any:
@@ -118,7 +139,8 @@ def with_peers(base: Params, history: History, query: Query, alone: Alone, knots
     if query.peers is None or not weights:
         return knots
     features = peer_features(base, history, query, query.peers, alone)
-    inputs = peer_inputs(features, InputNames.of(weights), alone.hidden)
+    weights, names = _for_roles_in(features, weights)
+    inputs = peer_inputs(features, names, alone.hidden)
     has_curve = np.count_nonzero(inputs.origin, axis=1, keepdims=True) > 0
     days_seen = alone.ahead.past.slots_seen / alone.ahead.at.slots
     share = SETTLED_SHARE + (1 - SETTLED_SHARE) / (1 + (days_seen / SETTLING_DAYS) ** 4)

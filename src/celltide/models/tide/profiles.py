@@ -20,14 +20,17 @@ _WITHIN_THREE_DAYS = (np.abs(AGE[:, None] - AGE) <= 3.0).astype(np.float32)
 
 
 class Profile(NamedTuple):
-    """A weighted mean over days, as (rows, slots) or (rows, groups of days, slots).
-
-    `weight` is how much data stands behind it. `fit` is its value on each past day when that day
-    is left out, so that residuals are as large as a forecast's errors.
-    """
+    """A weighted mean over days, as (rows, slots) or (rows, groups of days, slots)."""
 
     mean: Floats
-    weight: Floats
+    weight: Floats  # how much data stands behind it
+
+
+class Fitted(NamedTuple):
+    """`fit` is the profile's value on each past day when that day is left out, so that residuals
+    are as large as a forecast's errors."""
+
+    profile: Profile
     fit: Floats
 
 
@@ -54,7 +57,7 @@ def quantiles_over_days(days: Days, last: int, levels: Floats, fallback: Floats)
     return np.where(count > 0, below + (above - below) * (rank - whole_rank), fallback)
 
 
-def usual_day(own: Weighted, filler: Floats, nearby: Floats) -> Profile:
+def usual_day(own: Weighted, filler: Floats, nearby: Floats) -> Fitted:
     """Over all days. A slot that only one day has is fitted by the mean of the slots `nearby`."""
     total = EQUAL_WEIGHTS @ own.values + 1e-3 * filler
     weight = EQUAL_WEIGHTS @ own.weight + 1e-3
@@ -62,15 +65,15 @@ def usual_day(own: Weighted, filler: Floats, nearby: Floats) -> Profile:
     fit = total[:, None] - own.values
     fit /= others_weight
     np.copyto(fit, nearby[:, None], where=others_weight <= 0.01)
-    return Profile(total / weight, weight, fit)
+    return Fitted(Profile(total / weight, weight), fit)
 
 
-def by_kind_of_day(days: Days, own: Weighted, usual: Profile) -> Profile:
+def by_kind_of_day(days: Days, own: Weighted, usual: Fitted) -> Fitted:
     """Over all working days, and over all days of rest."""
     return _by_group(own, days.kind, 2, usual)
 
 
-def weekday_extra(days: Days, residual: Floats) -> Profile:
+def weekday_extra(days: Days, residual: Floats) -> Fitted:
     """What each weekday adds to the profile of its kind."""
     return _by_group(Weighted.of(days, residual, WEEKLY_WEIGHTS), days.weekday, 7, None)
 
@@ -91,7 +94,7 @@ def on_each_day(by_group: Floats, groups: Ints) -> Floats:
     return by_group.reshape(-1, slots).take(groups + count * np.arange(rows)[:, None], axis=0)
 
 
-def _by_group(own: Weighted, groups: Ints, count: int, fallback: Profile | None) -> Profile:
+def _by_group(own: Weighted, groups: Ints, count: int, fallback: Fitted | None) -> Fitted:
     """For each of `count` groups of days. Where few were seen it leans on `fallback`, or on 0."""
     in_group = (groups[:, None] == np.arange(count)[:, None]).astype(np.float32)
     total = in_group @ own.values
@@ -103,7 +106,7 @@ def _by_group(own: Weighted, groups: Ints, count: int, fallback: Profile | None)
     fit = on_each_day(total, groups)
     fit -= own.values
     if fallback is not None:
-        total += _FALLBACK_DAYS * fallback.mean[:, None]
+        total += _FALLBACK_DAYS * fallback.profile.mean[:, None]
         fit += _FALLBACK_DAYS * fallback.fit
     fit /= others_weight
-    return Profile(total / weight, weight, fit)
+    return Fitted(Profile(total / weight, weight), fit)

@@ -48,14 +48,21 @@ class Reference:
     inputs: Named  # columns
     width: Floats  # (rows, leads): of the 80% band, as a share of the forecast
 
+    @property
+    def nbytes(self) -> int:
+        arrays = (*self.series, *self.offsets.values(), *self.inputs.values(), self.width)
+        return sum(array.nbytes for array in arrays)
+
     def mixed(self, weights: Floats) -> "Reference":
-        """For each row of `weights`, which sum to 1 or 0, that mix of the curves."""
+        """For each row of `weights`, which sum to 1 or 0, that mix of the curves.
+
+        It counts as seen only where nearly all of it was, and means nothing elsewhere.
+        """
+        if (weights == weights[0]).all():
+            weights = weights[:1]  # one row then serves all
         series = Series(*(weights @ values for values in self.series))
-        all_seen = (series.seen > 0.9).astype(np.float32)
         return Reference(
-            series._replace(
-                seen=all_seen, load=series.load * all_seen, residual=series.residual * all_seen
-            ),
+            series._replace(seen=(series.seen > 0.9).astype(np.float32)),
             {name: weights @ values for name, values in self.offsets.items()},
             {name: weights @ values for name, values in self.inputs.items()},
             weights @ self.width,

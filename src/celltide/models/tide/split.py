@@ -45,23 +45,28 @@ class _Extent(NamedTuple):
         return (blocks_back % EVERY == 0) & (blocks_back < BLOCKS * EVERY)
 
 
-def _counting_only(found: Examples, targets: Flags) -> Examples:
-    return found._replace(weight=found.weight * targets)
+class Draw(NamedTuple):
+    """Forecasts to make, and which of their (row, lead) count towards the loss."""
+
+    query: Query
+    counts: Flags
+
+    def examples(self, history: History, names: InputNames) -> Examples:
+        found = examples(history, self.query, names)
+        return found._replace(weight=found.weight * self.counts)
 
 
-def for_training(
-    history: History, names: InputNames, rng: np.random.Generator, rows: int, leads: int
-) -> Examples:
-    """Forecasts from `rows` random origins, whose held-out targets have no weight."""
+def for_training(history: History, rng: np.random.Generator, rows: int, leads: int) -> Draw:
+    """Forecasts from `rows` random origins, whose held-out targets do not count."""
     cells = rng.integers(len(history.values), size=rows)
     extent = _Extent.of(history, cells)
     room = np.maximum(extent.end - extent.block - extent.begin - 1, 0)
     ends = extent.begin + 1 + (room * rng.random(rows) ** RECENCY).astype(int)
     query = Query(cells, ends, draw_leads(rng, history, rows, leads))
-    return _counting_only(examples(history, query, names), ~extent.is_held_out(query))
+    return Draw(query, ~extent.is_held_out(query))
 
 
-def held_out(history: History, names: InputNames, cells: Ints, origins: int) -> Examples:
+def held_out(history: History, cells: Ints, origins: int) -> Draw:
     """Forecasts into the held-out blocks, from `origins` points of each cell."""
     turn = np.tile(np.arange(origins), len(cells))
     cells = np.repeat(cells, origins)
@@ -81,4 +86,4 @@ def held_out(history: History, names: InputNames, cells: Ints, origins: int) -> 
     query = Query(cells, ends, leads.astype(int))
 
     unseen = query.ends[:, None] + query.leads >= history.first_unseen
-    return _counting_only(examples(history, query, names), extent.is_held_out(query) & unseen)
+    return Draw(query, extent.is_held_out(query) & unseen)
