@@ -19,7 +19,7 @@ DECILES = np.arange(1, 10) / 10
 FAN = (0.1, 0.5, 0.9)  # the quantiles that pictures draw
 
 # A piece stays within all three.
-PIECE_CELLS = 4096
+PIECE_CELLS = 8192
 PIECE_ROWS = 1 << 20
 PIECE_VALUES = 1 << 23
 

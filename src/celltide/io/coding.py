@@ -127,7 +127,8 @@ def _encode_by_arithmetic(column: pl.Series) -> Coded | None:
         if (steps * step != distance).any():
             return None
         codes[first : first + _BLOCK] = steps
-        example_row[steps] = np.arange(first, first + len(steps), dtype=np.int32)
+        if marks > _BLOCK or example_row.min() < 0:  # a short scale soon has all its examples
+            example_row[steps] = np.arange(first, first + len(steps), dtype=np.int32)
     used = example_row >= 0
     if not used.all():
         codes = (np.cumsum(used) - 1).astype(codes.dtype)[codes]
