@@ -62,6 +62,9 @@ class ModelSettings:
     )
     dropout: float = option(0.2, "dual-lstm: dropout between layers.", within=(0, 0.9))
     hold_out: bool = option(True, "dual-lstm: do not train on the values that validate.")
+    quick_bands: bool = option(
+        False, "dual-lstm: size a new cell's bands with a straight line in the model's place."
+    )
 
 
 @dataclass(frozen=True)
@@ -153,6 +156,7 @@ _LSTM: dict[str, Any] = {
     "feedback": True,
     "broadcast_rate": 3.5,
     "curves": False,
+    "quick_bands": True,
 }
 _PAPER: dict[str, Any] = {
     "architecture": "dual-lstm",
@@ -293,7 +297,8 @@ def _defaults_for(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _as_in_format_1(values: Mapping[str, Any]) -> dict[str, Any]:
     """What the settings that format 1 lacks amounted to."""
-    then = {"weekend": "Sat,Sun" if values.get("country") else None, "curves": False}
+    weekend = "Sat,Sun" if values.get("country") else None
+    then = {"weekend": weekend, "curves": False, "quick_bands": False}
     if values.get("preset") == "paper":
         return then | {"participants": 10}
     if values.get("architecture") == "dual-lstm":

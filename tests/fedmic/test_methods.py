@@ -21,6 +21,8 @@ from celltide.models.history import History
 from celltide.models.lags import Window, examples, fill_gaps
 from celltide.models.lstm import training
 from celltide.models.lstm.gradient import gradient
+from celltide.models.lstm.network import DualLSTM
+from celltide.models.stand_in import stand_in
 from celltide.models.windowed import Windowed
 
 PANEL = generate(4, 14)
@@ -206,3 +208,37 @@ def test_the_manuals_example(tmp_path, monkeypatch):
     ).abs().mean()
     assert names["again"].predict(panel).equals(forecaster.predict(panel))
     assert names["scores"]["r2_z"] > 0.7
+
+
+def test_the_stand_in_of_a_straight_line_is_that_line():
+    rng = np.random.default_rng(0)
+    windows, slopes = rng.normal(size=(3, 24, 6)), rng.uniform(0, 0.2, 6)
+    cells = np.array([2, 0, 2, 1])
+    x = rng.normal(0, 0.5, (len(cells), 6))
+    line = stand_in(lambda x: x @ slopes + 0.1, windows, cells)
+    np.testing.assert_allclose(line(x), x @ slopes + 0.1, atol=1e-3)
+    assert line(x + 100).tolist() == windows.max(axis=(1, 2))[cells].tolist()
+
+
+def test_quick_bands_of_unseen_cells_are_about_the_lstm_s_own(monkeypatch):
+    panel = generate(8, 21)
+    known, unseen = panel.take(np.arange(3)), panel.take(np.arange(3, 8))
+    rows, predict = [], DualLSTM.predict
+
+    def counting(self, params, x):
+        rows[-1] += len(x)
+        return predict(self, params, x)
+
+    forecasters = [
+        Forecaster(architecture="dual-lstm", rounds=3, quick_bands=quick).fit(known)
+        for quick in (False, True)
+    ]
+    monkeypatch.setattr(DualLSTM, "predict", counting)
+    forecasts = []
+    for forecaster in forecasters:
+        rows.append(0)
+        forecasts.append(forecaster.predict(unseen, level=80))
+    own, quick = (each["celltide-hi-80"] - each["celltide"] for each in forecasts)
+    assert forecasts[0]["celltide"].equals(forecasts[1]["celltide"])
+    assert abs((quick / own).mean() - 1) < 0.1
+    assert rows == [5 * 24 * 29, 5 * 24 * 2]

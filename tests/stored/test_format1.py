@@ -75,3 +75,10 @@ def test_a_folder_becomes_format_2_and_its_old_version_can_be_restored(tmp_path)
     assert migrated.state.sites == old.state.sites
     Forecaster.restore(folder)
     assert (folder / "model.json").read_bytes() == before
+
+
+def test_an_lstm_still_measures_new_cells_with_the_lstm_itself(tmp_path):
+    folder, _, _ = stored("lstm", tmp_path)
+    Forecaster.load(folder).save(tmp_path / "again")
+    for place in (folder, tmp_path / "again"):
+        assert not Forecaster.load(place).model.architecture.quick_bands

@@ -129,12 +129,14 @@ def _from_format_1(body: dict[str, Any]) -> dict[str, Any]:
 def settings_that_differ(checkpoint: Checkpoint, wanted: Settings) -> list[str]:
     """What keeps a run with the `wanted` settings from resuming from `checkpoint`.
 
-    The command that began a run of format 1 resumes it, although defaults have changed since.
+    The command that began a run resumes it, although defaults may have changed since format 1,
+    and settings may have been added.
     """
-    stored = Settings.stored(checkpoint.about["settings"]).as_dict()
+    recorded = checkpoint.about["settings"]
+    stored = Settings.stored(recorded).as_dict()
     meanings = [wanted, wanted.in_format_1()] if checkpoint.format == 1 else [wanted]
     return [
         name
         for name, value in stored.items()
-        if all(each.as_dict()[name] != value for each in meanings)
+        if name in recorded and all(each.as_dict()[name] != value for each in meanings)
     ]

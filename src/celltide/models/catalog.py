@@ -38,7 +38,8 @@ def architecture_of(settings: Settings) -> Architecture:
     if name == "dual-lstm":
         lstm = DualLSTM(settings.adjacent, settings.passes, settings.dropout, proximal)
         # Only a federation validates, so nothing else has a use for values held out.
-        return Windowed(lstm, window, hold_out=settings.hold_out and settings.federated)
+        hold_out = settings.hold_out and settings.federated
+        return Windowed(lstm, window, hold_out=hold_out, quick_bands=settings.quick_bands)
     return Tide(prior() | daily_prior() if settings.prior else {}, settings.passes, proximal)
 
 

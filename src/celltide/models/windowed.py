@@ -18,10 +18,12 @@ from celltide.models.lags import (
     scaler,
     z_scores,
 )
+from celltide.models.stand_in import Step, stand_in
 
 _PAST_FORECASTS = 28  # a cell's errors are measured in this many,
 _PAST_SEASONS = 14  # spread over its last seasons,
 _MOST_MEASURED_LEADS = 96  # each a season long or this long
+_FITTED_WINDOWS = 24  # of a cell, to which the regressor's stand-in is fitted
 _FEWEST_VALUES = 8  # a cell with fewer has no errors worth measuring
 _MOST_STEPS = 7 * 96  # a longer forecast repeats its last season
 _FILLING_SEASONS = 7  # how far back a missing input looks for a value
@@ -53,6 +55,8 @@ class Windowed:
         window: The lags that it reads.
         most_examples: A site with more trains on a random sample of this many.
         hold_out: Leave the validation's values out of training. The paper does not.
+        quick_bands: Measure the errors of a cell that was not in the training with a straight line
+            in the regressor's place.
 
     Example:
         >>> from celltide.models.baselines import Repeat
@@ -63,6 +67,7 @@ class Windowed:
     window: Window = field(default_factory=Window)
     most_examples: int = MOST_EXAMPLES
     hold_out: bool = True
+    quick_bands: bool = False
 
     def initial(self, seed: int) -> Params:
         return self.regressor.initial(seed)
@@ -113,13 +118,14 @@ class Windowed:
             is_known = np.arange(history.values.shape[1]) < query.ends[new, None]
             known = np.where(is_known, history.values[query.cells[new]], np.nan)
             if wants_bands:
-                for name, rows in self._measure(params, replace(history, values=known)).items():
+                measured = self._measure(params, replace(history, values=known), self.quick_bands)
+                for name, rows in measured.items():
                     kept[name][new] = rows
             else:
                 kept["scaler"][new] = np.column_stack(scaler(known))
 
         mean, scale = kept["scaler"].T
-        points, leads = self._point_forecasts(params, history, query, mean, scale)
+        points, leads = self._point_forecasts(self._step(params), history, query, mean, scale)
         if not wants_bands:
             return np.repeat(points[..., None], len(quantiles), axis=2)
         guess = np.maximum(scale, np.abs(mean) / 2)[:, None]  # for a cell with no errors yet
@@ -128,8 +134,20 @@ class Windowed:
         offsets = error_bands.offsets(spread, kept["shape"], leads, measured_leads, quantiles)
         return points[..., None] + offsets
 
+    def _step(self, params: Params) -> Step:
+        return lambda x: self.regressor.predict(params, np.clip(x, -_LARGEST_Z, _LARGEST_Z))
+
+    def _inputs_before(
+        self, history: History, cells: Ints, origins: Ints, mean: Floats, scale: Floats
+    ) -> Floats:
+        """The z-scores up to each origin, without gaps, from well before the longest lag."""
+        season = self.window.season(history)
+        longest_lag = int(self.window.lags(history).max())
+        known = min(longest_lag + _FILLING_SEASONS * season, history.values.shape[1] + 1)
+        return fill_gaps(z_scores(history.window(cells, origins, known), mean, scale), season)
+
     def _point_forecasts(
-        self, params: Params, history: History, query: Query, mean: Floats, scale: Floats
+        self, step: Step, history: History, query: Query, mean: Floats, scale: Floats
     ) -> tuple[Floats, Ints]:
         """The forecasts, and how many periods lie between each and the last observation."""
         lags = self.window.lags(history)
@@ -142,25 +160,27 @@ class Windowed:
         in_last_season = most_steps - season + (steps - most_steps) % season
         steps = np.where(steps < most_steps, steps, in_last_season)
 
-        known = min(int(lags.max()) + _FILLING_SEASONS * season, history.values.shape[1] + 1)
-        past = z_scores(history.window(query.cells, origins, known), mean, scale)
-        z = np.pad(fill_gaps(past, season), ((0, 0), (0, steps.max() + 1)))
+        past = self._inputs_before(history, query.cells, origins, mean, scale)
+        known = past.shape[1]
+        z = np.pad(past, ((0, 0), (0, steps.max() + 1)))
         for position in range(known, z.shape[1]):
-            x = z[:, np.maximum(position - lags, 0)]
-            z[:, position] = self.regressor.predict(params, np.clip(x, -_LARGEST_Z, _LARGEST_Z))
+            z[:, position] = step(z[:, np.maximum(position - lags, 0)])
         wanted = np.nan_to_num(np.take_along_axis(z, known + steps, axis=1), posinf=0, neginf=0)
         return mean[:, None] + scale[:, None] * wanted, silence + query.leads
 
     def _measured_leads(self, history: History) -> int:
         return min(max(self.window.season(history), 7), _MOST_MEASURED_LEADS)
 
-    def _measure(self, params: Params, history: History) -> dict[str, Floats]:
+    def _measure(self, params: Params, history: History, quick: bool = False) -> dict[str, Floats]:
         """What `calibrate` keeps, by forecasting each cell's own past."""
         values = history.values
         mean, scale = scaler(values)
         query = self._past_query(history)
+        step = self._step(params)
+        if quick:
+            step = stand_in(step, self._recent_windows(history, mean, scale), query.cells)
         forecasts, _ = self._point_forecasts(
-            params, history, query, mean[query.cells], scale[query.cells]
+            step, history, query, mean[query.cells], scale[query.cells]
         )
         targets = query.ends[:, None] + query.leads
         last = values.shape[1] - 1
@@ -170,6 +190,16 @@ class Windowed:
         errors[(~np.isnan(values)).sum(axis=1) < _FEWEST_VALUES] = np.nan
         spread, shape = error_bands.measure(errors)
         return {"scaler": np.column_stack([mean, scale]), "spread": spread, "shape": shape}
+
+    def _recent_windows(self, history: History, mean: Floats, scale: Floats) -> Floats:
+        """`x[cell, example, lag]`, from all over the seasons before each cell's last value."""
+        cell_count, length = history.values.shape
+        cells = np.arange(cell_count)
+        ends = history.last_seen(cells, np.full(cell_count, length)) + 1
+        z = self._inputs_before(history, cells, ends, mean, scale)
+        span = _FILLING_SEASONS * self.window.season(history)
+        targets = z.shape[1] - (span * scattered(np.arange(_FITTED_WINDOWS))).astype(int)
+        return z[:, np.maximum(targets[:, None] - self.window.lags(history), 0)]
 
     def _past_query(self, history: History) -> Query:
         """Forecasts of each cell from origins over its last seasons, or its last three quarters."""

@@ -48,7 +48,10 @@ def activate(xp: ModuleType, gates: Any) -> Any:
 
     One tanh serves all four, since sigmoid(x) = tanh(x/2)/2 + 1/2.
     """
-    return _GATE_SCALE * xp.tanh(_GATE_SCALE * gates) + (1 - _GATE_SCALE)
+    active = xp.tanh(_GATE_SCALE * gates)
+    active *= _GATE_SCALE
+    active += 1 - _GATE_SCALE
+    return active
 
 
 def _run_layer(layer: Layer, inputs: list[Floats]) -> list[Floats]:
