@@ -21,6 +21,7 @@ from typer.testing import CliRunner
 from celltide import CelltideError, read
 from celltide.cli import app
 from celltide.core.counters import Counter
+from celltide.data.generator import generate
 from celltide.io.sql.address import Address, shown
 from celltide.io.sql.connection import identifier, transaction
 from celltide.io.sql.reading import fetch
@@ -118,6 +119,16 @@ def test_advice_goes_into_tables_that_share_a_prefix(url, tmp_path):
     assert str(window["start"]) == "2026-01-08 19:00:00+00:00"  # 01:00 in Dhaka
     assert list(json.loads(window["wake_above"])) == ["y"]
     assert len(rows(url, "a_thresholds")) == 3
+
+
+def test_advice_and_a_capacity_plan_share_a_database(tmp_path):
+    url = f"sqlite:///{tmp_path}/results.db"
+    PANEL.to_frame().write_csv(hourly := tmp_path / "hourly.csv")
+    generate(3, 140, timedelta(days=1)).to_frame().write_csv(daily := tmp_path / "daily.csv")
+    assert run("advise", hourly, "--rounds", 0, "--out", url).exit_code == 0
+    assert run("capacity", daily, "--out", url).exit_code == 0
+    assert "error" in rows(url, "celltide_capacity_backtest").columns
+    assert "slept_hours" in rows(url, "celltide_backtest").columns
 
 
 def result(panel, value):
@@ -220,6 +231,12 @@ def test_the_password_is_in_no_message_and_no_file(url, tmp_path):
     assert json.loads(runs[2].stdout)["out"] == "postgresql:///postgres"
     assert not any("s3cr3t" in done.output for done in runs)
     assert not any(b"s3cr3t" in file.read_bytes() for file in tmp_path.rglob("*.*"))
+
+
+def test_a_url_in_the_place_of_a_file_is_refused_without_its_password():
+    with pytest.raises(CelltideError, match="not a database") as refusal:
+        read(PANEL.to_frame(), events="postgresql://kpi:s3cr3t@localhost/kpi")
+    assert "s3cr3t" not in str(refusal.value)
 
 
 def test_a_connection_is_probed_unless_the_url_says_otherwise(postgresql):

@@ -19,6 +19,7 @@ from celltide.core.panel import Panel
 from celltide.core.wording import counted, listed
 from celltide.io.formats.frames import like
 from celltide.io.results import check_results, write_results
+from celltide.io.sql.address import is_database
 from celltide.models.daily.series import median
 
 WEEKS_A_MONTH = 365.25 / 12 / 7
@@ -36,6 +37,11 @@ _SCORE_COLUMNS = {
     "cutoffs": pl.Int64,
     "weeks": pl.Int64,
 }
+
+
+def table_names(out: str | Path) -> tuple[str, ...]:
+    """What `TABLES` are called in `out`. In a database, advice has a `backtest` beside them."""
+    return ("outlook", "crossings", "capacity_backtest") if is_database(out) else TABLES
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,8 +115,10 @@ class CapacityPlan:
             table: What the names of the tables in a database begin with.
         """
         files = {} if page is None else {REPORT: page.encode(errors="replace")}
-        check_results(TABLES, files, out, table)
-        write_results(self.tables, files, out, table, self.panel)
+        names = table_names(out)
+        check_results(names, files, out, table)
+        tables = {name: self.tables[own] for name, own in zip(names, TABLES, strict=True)}
+        write_results(tables, files, out, table, self.panel)
 
     @property
     def summary(self) -> dict[str, Any]:

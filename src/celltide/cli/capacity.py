@@ -23,15 +23,16 @@ def capacity(
 ) -> Outcome:
     """Say which cells run out of capacity, and in which month."""
     from celltide.capacity import planner
-    from celltide.capacity.result import REPORT, TABLES
+    from celltide.capacity.result import REPORT, table_names
     from celltide.io.results import check_results
     from celltide.report.page import render
 
-    check_results(TABLES, [REPORT], out, table, inputs_of(files, reading, cells))
+    tables = table_names(out)
+    check_results(tables, [REPORT], out, table, inputs_of(files, reading, cells))
     plan = planner.capacity(files, cells=cells, **asdict(question), **reading.given())
     page = None if is_database(out) else render(plan, title_of(files))
     plan.write(out, page, table)
-    names = [f"{name}.csv" for name in TABLES] + [REPORT] if page else TABLES
+    names = [f"{name}.csv" for name in tables] + [REPORT] if page else tables
     wrote = f"Wrote {', '.join(names)} to {shown(out)}"
     lines = [*plan.panel.notes.remarks, *plan.lines(), wrote]
     return Outcome(plan.summary | {"out": shown(out)}, lines)

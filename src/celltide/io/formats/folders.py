@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from celltide.core.errors import CelltideError
+from celltide.io.sql.address import is_url, shown
 
 PathLike = str | os.PathLike[str]
 
@@ -32,6 +33,8 @@ def files_in(paths: Iterable[PathLike]) -> list[str]:
     """The files that `paths` name, and the exports inside the folders that they name, in order."""
     files = []
     for given in paths:
+        if is_url(given):
+            raise CelltideError(f"{shown(given)}: this must be a file or a folder, not a database")
         path = Path(given).expanduser()
         if not path.exists():
             raise CelltideError(f"{path}: no such file or folder")
