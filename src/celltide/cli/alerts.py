@@ -28,7 +28,8 @@ def alerts(
         str, typer.Option(help="The share of healthy cells to list in a day, outages aside.")
     ] = "1%",
     model: Annotated[
-        Path | None, typer.Option(help="A saved model's folder. Without it, none is trained.")
+        Path | None,
+        typer.Option(help="A saved model's folder. Without it, only training options train one."),
     ] = None,
     windows: Annotated[
         int, typer.Option(help="Backtest on this many days, with made-up faults.")

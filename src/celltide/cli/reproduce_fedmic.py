@@ -13,13 +13,14 @@ from celltide.settings import MAX_CLUSTERS, Settings
 
 _PAPER = Settings(preset="paper")
 _VARIED = ("method", "clustering", "seed", "preset")
+_ONLY_FOR_TIDE = ("curves", "prior")
 # The settings that the experiments share, with the paper's values as their defaults.
 Choices: Any = make_dataclass(
     "Choices",
     [
         (each.name, each.type, field(default=getattr(_PAPER, each.name), metadata=each.metadata))
         for each in fields(Settings)
-        if each.name not in _VARIED
+        if each.name not in (*_VARIED, *_ONLY_FOR_TIDE)
     ],
 )
 

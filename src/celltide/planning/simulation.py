@@ -101,7 +101,7 @@ class Simulation:
         if Stage.TRAIN not in stages_of(method.at(panel.grid.period)):
             raise CelltideError(
                 "on daily data the default model trains no weights, so there is nothing to plan; "
-                "pass hourly data, or choose another `architecture`"
+                "pass hourly data, give `no_prior`, or choose another `architecture`"
             )
         held_out = HeldOut.of(panel.only(panel.names[0]), horizon)
         check_country(method.settings.country)
