@@ -1,6 +1,6 @@
 """FedAvg on the paper's model at the paper's size, on generated traffic, against three peers.
 
-python benchmarks/lstm.py --python PEERS/bin/python [--peer-rounds 100]
+python benchmarks/lstm.py --python PEERS/bin/python [--peer-rounds 100] [--no-avx512]
 
 celltide always runs all 100 rounds, and its time includes loading JAX, compiling and calibrating.
 The peers run `--peer-rounds`, and later rounds are taken to last as long as their quickest. They
@@ -15,11 +15,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from celltide import Forecaster
+from celltide.core.panel import Panel
 from celltide.core.threads import cores, parallel_map
 from celltide.data.generator import generate
 from celltide.models.history import History
@@ -35,6 +38,14 @@ QUIET = {
     "FLWR_DISABLE_UPDATE_CHECK": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
     "GLOO_SOCKET_IFNAME": "lo",
+}
+WITHOUT_AVX512 = {  # for JAX, NumPy and PyTorch
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
 PEERS = {  # the function in lstm_peers.py, and PyTorch's threads in each process
     "torch": ("plain", cores()),
@@ -73,12 +84,23 @@ def run_peer(python: str, name: str, folder: str, rounds: int) -> tuple[float, f
     return ends[-1] + (ROUNDS - len(ends)) * np.diff(ends).min(), result["mse"]
 
 
+def compare_unseen_cells(forecaster: Forecaster, panel: Panel) -> None:
+    def seconds(cells: Panel) -> float:
+        return min(timeit.repeat(lambda: forecaster.predict(cells, level=80), number=1, repeat=5))
+
+    unseen = replace(panel, ids="new-" + panel.ids)
+    print(f"  with bands, unseen cells take {seconds(unseen) / seconds(panel):.1f} times as long")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", default=sys.executable, help="one with torch, pfl and flwr")
     parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=list(PEERS))
     parser.add_argument("--peer-rounds", type=int, default=4, choices=range(2, ROUNDS + 1))
+    parser.add_argument("--no-avx512", action="store_true", help="tell all libraries to use AVX2")
     given = parser.parse_args()
+    if given.no_avx512 and not WITHOUT_AVX512.items() <= os.environ.items():  # read at import
+        os.execve(sys.executable, sys.orig_argv, os.environ | WITHOUT_AVX512)
 
     panel, rng = generate(CELLS, DAYS), np.random.default_rng(0)
     history = History.of(panel)
@@ -86,9 +108,10 @@ def main() -> None:
     x, y = map(np.stack, zip(*pairs, strict=True))
 
     began, busy = time.perf_counter(), time.process_time()
-    model = Forecaster(preset="paper", method="fedavg").fit(panel).model
+    forecaster = Forecaster(preset="paper", method="fedavg").fit(panel)
     seconds, busy = time.perf_counter() - began, time.process_time() - busy
-    mse = np.mean((forward(model.members[0], np.concatenate(x[:10]), 3) - y[:10].ravel()) ** 2)
+    weights = forecaster.model.members[0]
+    mse = np.mean((forward(weights, np.concatenate(x[:10]), 3) - y[:10].ravel()) ** 2)
     steps = ROUNDS * PARTICIPANTS * PASSES * -(-y.shape[1] // BATCH)
     rate, peak = (
         ROUNDS * PARTICIPANTS * PASSES * y.shape[1] * FLOPS_PER_EXAMPLE / seconds,
@@ -100,6 +123,7 @@ def main() -> None:
         f"  {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of the matrix peak of {peak / 1e9:.0f}",
         flush=True,
     )
+    compare_unseen_cells(forecaster, panel)
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/x.npy", x)
         np.save(f"{folder}/y.npy", y)

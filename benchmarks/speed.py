@@ -4,19 +4,21 @@ python benchmarks/speed.py small | jinan | large | huge | quarter-hours [--peers
 """
 
 import argparse
+import compileall
 import subprocess
 import sys
 import tempfile
 import time
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from tasks import folder as real_folder
 from tasks import row
 
+import celltide
 from celltide import Forecaster
 from celltide.data.generator import generate
 
@@ -31,13 +33,23 @@ subprocess.run(sys.argv[1:], check=True)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6)"""
 
 
-def measure(label: str, *command: Any) -> tuple[float, list[str]]:
-    """Print a row for `command`; return its seconds and the lines that it printed."""
+class Times(NamedTuple):
+    """Seconds for `forecast`, with a saved model and with training."""
+
+    saved: float
+    training: float
+
+
+def measure(label: str, *command: Any, repeats: int = 1) -> tuple[float, list[str]]:
+    """Print a row for the median run of `command`; return its seconds and what it printed."""
+    compileall.compile_dir(Path(celltide.__file__).parent, quiet=1)  # as installing does
     launch = [sys.executable, "-c", LAUNCH, *map(str, command)]
-    *lines, last = subprocess.run(
-        launch, check=True, capture_output=True, text=True
-    ).stdout.splitlines()
-    seconds, gigabytes = map(float, last.split())
+    runs = []
+    for _ in range(repeats):
+        done = subprocess.run(launch, check=True, capture_output=True, text=True)
+        *lines, last = done.stdout.splitlines()
+        runs.append(tuple(map(float, last.split())))
+    seconds, gigabytes = sorted(runs)[repeats // 2]
     row(label, f"{seconds:.2f} s", f"{gigabytes:.2f} GB")
     return seconds, lines
 
@@ -53,12 +65,13 @@ def export(folder: Path, cells: int, minutes: int = 60) -> Path:
     return path
 
 
-def spine(folder: Path, cells: int, minutes: int = 60) -> tuple[Path, float, float]:
+def spine(folder: Path, cells: int, minutes: int = 60, repeats: int = 1) -> tuple[Path, Times]:
     data, model = export(folder, cells, minutes), folder / "model"
-    train, _ = measure(f"train, {cells:,} cells", CELLTIDE, "train", data, "--out", model)
-    out = ["--level", "80", "--out", folder / "forecast.parquet"]
-    forecast, _ = measure("forecast --model", CELLTIDE, "forecast", data, "--model", model, *out)
-    return data, train, forecast
+    measure(f"train, {cells:,} cells", CELLTIDE, "train", data, "--out", model)
+    forecast = [CELLTIDE, "forecast", data, "--level", "80", "--out", folder / "forecast.parquet"]
+    saved, _ = measure("forecast --model", *forecast, "--model", model, repeats=repeats)
+    training, _ = measure("forecast, which trains", *forecast, repeats=repeats)
+    return data, Times(saved, training)
 
 
 def others(folder: Path, data: Path) -> None:
@@ -69,12 +82,16 @@ def others(folder: Path, data: Path) -> None:
     )
     measure("backtest --windows 7", CELLTIDE, "backtest", data, "--windows", 7, *out)
     measure("advise", CELLTIDE, "advise", data, "--out", folder / "advice")
+    measure("alerts --model", CELLTIDE, "alerts", data, *model, *out)
+    measure("advise --model", CELLTIDE, "advise", data, *model, "--out", folder / "advice")
+    table = [f"sqlite:///{folder}/results.db", "--table", "forecast"]
+    measure("forecast --model, into SQLite", CELLTIDE, "forecast", data, *model, "--out", *table)
     later = pl.scan_parquet(data).with_columns(pl.col("ds") + timedelta(days=7))
     later.sink_parquet(folder / "later.parquet")
     measure("update", CELLTIDE, "update", folder / "later.parquet", *model)
 
 
-def peers(folder: Path, python: str, cells: int, train: float, forecast: float) -> None:
+def peers(folder: Path, python: str, cells: int, ours: Times) -> None:
     for name, most in SAMPLES.items():
         sample = min(cells, most)
         command = [python, Path(__file__).with_name("peers.py"), name, export(folder, sample)]
@@ -85,14 +102,17 @@ def peers(folder: Path, python: str, cells: int, train: float, forecast: float) 
         row(
             f"{name}, scaled to {cells:,} cells",
             f"{whole:.0f} s",
-            f"{whole / forecast:.1f} times forecast, {whole / (train + forecast):.1f} times both",
+            f"{whole / ours.saved:.1f} times forecast --model",
+            f"{whole / ours.training:.1f} times forecast",
         )
 
 
 def small(folder: Path, python: str | None) -> None:
     measure("--help", CELLTIDE, "--help")
     measure("demo", CELLTIDE, "demo", "--out", folder / "demo")
-    data, train, forecast = spine(folder, 25)
+    floor, _ = measure("importing", sys.executable, "-c", "import numpy, polars", repeats=7)
+    data, ours = spine(folder, 25, repeats=7)
+    row("forecast over importing NumPy and Polars", f"{ours.training / floor:.1f}", "")
     forecaster, frame, times = Forecaster.load(folder / "model"), pl.read_parquet(data), []
     for _ in range(30):
         began = time.perf_counter()
@@ -101,14 +121,14 @@ def small(folder: Path, python: str | None) -> None:
     row("warm predict, from a frame", f"{1e3 * np.median(times):.1f} ms", "")
     others(folder, data)
     if python:
-        peers(folder, python, 25, train, forecast)
+        peers(folder, python, 25, ours)
 
 
 def large(folder: Path, python: str | None) -> None:
-    data, train, forecast = spine(folder, 10_000)
+    data, ours = spine(folder, 10_000, repeats=3)
     others(folder, data)
     if python:
-        peers(folder, python, 10_000, train, forecast)
+        peers(folder, python, 10_000, ours)
 
 
 def jinan(folder: Path, _: str | None) -> None:
