@@ -135,6 +135,13 @@ def result(panel, value):
     return pl.DataFrame({"unique_id": panel.ids, "celltide": float(value)})
 
 
+def test_a_long_table_is_written_whole_in_several_steps(url, monkeypatch):
+    monkeypatch.setattr("celltide.io.sql.writing.ROWS_AT_ONCE", 2)
+    for value in (1, 2):
+        write_tables({"result": result(PANEL, value)}, url, PANEL)
+    assert rows(url).select("unique_id", "celltide").equals(result(PANEL, 2))
+
+
 def test_a_rerun_replaces_its_own_rows_and_no_others(url):
     start = datetime(2026, 1, 5, tzinfo=ZoneInfo("Europe/Rome"))
     north = panel_of({1: days(2), 2: days(2)}, start=start, timezone="Europe/Rome")

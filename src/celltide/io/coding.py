@@ -82,6 +82,14 @@ def merge(parts: list[pl.Series]) -> tuple[pl.Series, list[Ints]]:
     return coded.distinct.gather(order), list(np.split(rank[coded.codes], starts))
 
 
+def times_as_text(column: pl.Series, separator: str) -> pl.Series:
+    """In ISO 8601, with `separator` between the date and the time."""
+    offset = "%:z" if getattr(column.dtype, "time_zone", None) else ""
+    times = encode(column)
+    spelled = times.distinct.dt.to_string(f"%F{separator}%T%.f{offset}")
+    return spelled.gather(times.codes).alias(column.name)
+
+
 def _code_type(entries: int) -> type[np.unsignedinteger]:
     return np.uint16 if entries <= 1 << 16 else np.uint32
 

@@ -11,13 +11,13 @@ import polars as pl
 from celltide.core.errors import CelltideError
 from celltide.core.files import check_writable, naming_failures, replacing
 from celltide.core.panel import Panel
-from celltide.io.coding import encode
+from celltide.io.coding import encode, times_as_text
 from celltide.io.guarding import guarded
 from celltide.io.sql.address import is_database
 from celltide.io.sql.writing import check_tables, write_tables
 
 Place = str | Path
-ROWS_AT_ONCE = 1 << 19  # a longer Parquet file is written piece by piece
+ROWS_AT_ONCE = 1 << 19  # past its first piece. A longer Parquet file is written piece by piece
 STDOUT = "-"
 
 
@@ -103,15 +103,16 @@ def _write_json_lines(pieces: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
 def for_json(table: pl.DataFrame) -> pl.DataFrame:
     """`table` with its times as ISO 8601 text."""
     times = table.select(pl.col(pl.Datetime, pl.Datetime(time_zone="*")))
-    return table.with_columns(_times_as_text(column, "T") for column in times)
+    return table.with_columns(times_as_text(column, "T") for column in times)
 
 
 def _write_parquet(pieces: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
-    first, rows = [], 0
-    while rows <= ROWS_AT_ONCE and (piece := next(pieces, None)) is not None:
+    first = [next(pieces)]
+    further_rows = 0
+    while further_rows <= ROWS_AT_ONCE and (piece := next(pieces, None)) is not None:
         first.append(piece)
-        rows += len(piece)
-    if rows <= ROWS_AT_ONCE:  # which spares most runs the import of PyArrow
+        further_rows += len(piece)
+    if further_rows <= ROWS_AT_ONCE:  # which spares most runs the import of PyArrow
         try:
             return pl.concat(first).write_parquet(stream)
         except pl.exceptions.ComputeError as error:  # as which Polars reports a full disk
@@ -129,18 +130,11 @@ def _write_parquet(pieces: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
 def _for_spreadsheet(column: pl.Series) -> pl.Series:
     """Names and times repeat down a table, so each distinct one is spelled once."""
     if isinstance(column.dtype, pl.Datetime):
-        return _times_as_text(column, " ")
+        return times_as_text(column, " ")
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         names = encode(column)
         return guarded(names.distinct.cast(pl.String)).gather(names.codes).alias(column.name)
     return column
-
-
-def _times_as_text(column: pl.Series, separator: str) -> pl.Series:
-    offset = "%:z" if getattr(column.dtype, "time_zone", None) else ""
-    times = encode(column)
-    spelled = times.distinct.dt.to_string(f"%F{separator}%T%.f{offset}")
-    return spelled.gather(times.codes).alias(column.name)
 
 
 _WRITERS: dict[str, Callable[[Iterator[pl.DataFrame], BinaryIO], None]] = {

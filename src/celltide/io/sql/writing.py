@@ -6,7 +6,7 @@ A run replaces the rows that have its cells, its counters and its `data_end`, an
 
 import os
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -18,11 +18,13 @@ from celltide.core.errors import CelltideError
 from celltide.core.files import check_writable
 from celltide.core.panel import Panel
 from celltide.core.wording import quoted
+from celltide.io.coding import times_as_text
 from celltide.io.sql.address import Address
 from celltide.io.sql.connection import identifier, literal, transaction
 
 STAMPS = ("counter", "data_end", "issued")
 LONGEST_NAME = 63  # bytes. PostgreSQL cuts a longer one short in silence
+ROWS_AT_ONCE = 1 << 17  # as text, and with their stamps, rows take ten times the memory
 OPTIONAL = ("celltide-", "kwh")  # how the columns begin that a result has only with some options
 
 # PostgreSQL takes rows as bytes, and reads them as its column's type whichever they were sent as.
@@ -119,7 +121,7 @@ class _Writer:
         # A cell that now has no rows, such as one that may no longer sleep, loses its old ones.
         cells = [self.panel.ids.cast(pl.String).alias("unique_id")]
         counters = set(self.panel.names)
-        for number, piece in enumerate(pieces):
+        for number, piece in enumerate(_short(pieces)):
             if "counter" not in piece.columns:
                 piece = piece.with_columns(counter=pl.lit(",".join(self.panel.names)))
             rows = _storable(piece, self.address).join(self.stamps, how="cross")
@@ -173,6 +175,12 @@ class _Writer:
         self.cursor.execute(f"DELETE FROM {self.table.sql} WHERE {' AND '.join(conditions)}")
 
 
+def _short(pieces: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """An empty piece stays, since it still makes the table."""
+    for piece in pieces:
+        yield from piece.iter_slices(ROWS_AT_ONCE) if len(piece) else [piece]
+
+
 def _check_unchanged(rows: pl.DataFrame, table: TableName, types: Mapping[str, str]) -> None:
     """Refuse `rows` if PostgreSQL would cut a column's name, or misread it as one of `types`."""
     for name, kind in rows.schema.items():
@@ -214,7 +222,7 @@ def _storable(rows: pl.DataFrame, address: Address) -> pl.DataFrame:
         elif kind.is_numeric():
             column = column.cast(pl.Float64 if kind.is_float() else pl.Int64)
         elif isinstance(kind, pl.Datetime) and address.dialect == "sqlite":
-            column = column.dt.to_string("%F %T%.f" + ("%:z" if kind.time_zone else ""))
+            column = times_as_text(column, " ")
         elif isinstance(kind, pl.Datetime):
             column = column.dt.cast_time_unit("us")
         elif kind == pl.Date and address.dialect == "sqlite":
