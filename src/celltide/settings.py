@@ -55,6 +55,9 @@ class ModelSettings:
         0.01, "fedprox: the pull towards the global model, mu.", within=(0, 10)
     )
     prior: bool = option(True, "tide: start from the shipped prior, and lean back on it.")
+    judged_days: int = option(
+        2, "tide: the held-out days on which a cell judges how far to lean back.", within=(1, 4)
+    )
     adjacent: int = option(3, "dual-lstm: adjacent lags, m.", within=(1, 1000))
     periodic: int = option(3, "dual-lstm: periodic lags, p.", within=(1, 100))
     cycle: int = option(
@@ -298,7 +301,7 @@ def _defaults_for(given: Mapping[str, Any]) -> dict[str, Any]:
 def _as_in_format_1(values: Mapping[str, Any]) -> dict[str, Any]:
     """What the settings that format 1 lacks amounted to."""
     weekend = "Sat,Sun" if values.get("country") else None
-    then = {"weekend": weekend, "curves": False, "quick_bands": False}
+    then = {"weekend": weekend, "curves": False, "quick_bands": False, "judged_days": 4}
     if values.get("preset") == "paper":
         return then | {"participants": 10}
     if values.get("architecture") == "dual-lstm":

@@ -13,7 +13,7 @@ from celltide.settings import MAX_CLUSTERS, Settings
 
 _PAPER = Settings(preset="paper")
 _VARIED = ("method", "clustering", "seed", "preset")
-_ONLY_FOR_TIDE = ("curves", "prior")
+_ONLY_FOR_TIDE = ("curves", "prior", "judged_days")
 # The settings that the experiments share, with the paper's values as their defaults.
 Choices: Any = make_dataclass(
     "Choices",

@@ -40,7 +40,8 @@ def architecture_of(settings: Settings) -> Architecture:
         # Only a federation validates, so nothing else has a use for values held out.
         hold_out = settings.hold_out and settings.federated
         return Windowed(lstm, window, hold_out=hold_out, quick_bands=settings.quick_bands)
-    return Tide(prior() | daily_prior() if settings.prior else {}, settings.passes, proximal)
+    base = prior() | daily_prior() if settings.prior else {}
+    return Tide(base, settings.passes, proximal, settings.judged_days)
 
 
 def for_period(architecture: Architecture, settings: Settings, period: timedelta) -> Architecture:

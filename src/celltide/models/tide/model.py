@@ -26,6 +26,7 @@ from celltide.models.tide.network import (
 )
 from celltide.models.tide.peers import PREFIX, Alone, peer_weights, with_peers
 from celltide.models.tide.split import BLOCKS, Draw, for_training, held_out
+from celltide.settings import Settings
 
 STEPS, ORIGINS, LEADS = 2, 10, 24  # of a one-cell site's round; origins and leads are for each step
 DRAWS = 3  # sets of examples at a site; with two, what is learnt depends more on the seed
@@ -62,6 +63,7 @@ class Tide:
     base: Params = field(default_factory=prior)
     passes: int = 1
     proximal: float = 0.0
+    judged_days: int = Settings.judged_days
 
     @cached_property
     def _names(self) -> InputNames:
@@ -137,7 +139,8 @@ class Tide:
         count = len(history.values)
         if not self._adapts(params):
             return {"lean": np.zeros(count, np.float32)}
-        batch = encode(self.base, history, held_out(history, np.arange(count), BLOCKS))
+        draw = held_out(history, np.arange(count), self.judged_days)
+        batch = encode(self.base, history, draw)
         start, trained = self._knots(self.initial(0), batch), self._knots(params, batch)
         before, halfway, after = (
             losses(np, knots, batch).reshape(count, -1).sum(axis=1)
