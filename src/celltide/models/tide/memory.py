@@ -8,12 +8,13 @@ from threading import Lock
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import TTLCache
 
 from celltide.models.architecture import Params
 from celltide.models.history import History
 
-KEPT_BYTES = 32 << 20  # enough for every site of a federation in which all take part in each round
+KEPT_BYTES = 128 << 20  # enough for the examples of 200 sites of one cell
+KEPT_SECONDS = 60  # so that a process that runs for months does not fill it with what is outdated
 
 
 class Measurable(Protocol):
@@ -29,8 +30,8 @@ class _Memory:
     """What was worked out with one set of `weights`. It is forgotten when others come."""
 
     weights: Params | None = None
-    results: LRUCache[Hashable, Any] = field(
-        default_factory=lambda: LRUCache(KEPT_BYTES, attrgetter("nbytes"))
+    results: TTLCache[Hashable, Any] = field(
+        default_factory=lambda: TTLCache(KEPT_BYTES, KEPT_SECONDS, getsizeof=attrgetter("nbytes"))
     )
 
 
