@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import cache
+from threading import current_thread
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_WORKER = "celltide-worker"  # how the names of the pool's threads begin
 
 
 @cache
@@ -31,16 +33,27 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return _libraries().limit(limits=1, user_api="blas")
 
 
+@cache
+def _pool(workers: int, process: int) -> ThreadPoolExecutor:
+    """Threads are kept, since glibc gives new ones new heaps, and memory then creeps up.
+
+    A forked `process` has none of its parent's threads, and so gets a pool of its own.
+    """
+    return ThreadPoolExecutor(workers, _WORKER)
+
+
 def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`work` on each item, in order."""
     with one_blas_thread():
-        if len(items) < 2:
+        # A worker that waited for other workers might wait for ever.
+        if len(items) < 2 or current_thread().name.startswith(_WORKER):
             return [work(item) for item in items]
-        pool = ThreadPoolExecutor(cores())
+        pool = _pool(cores(), os.getpid())
+        futures = [pool.submit(work, item) for item in items]
         try:
-            return list(pool.map(work, items))
+            return [future.result() for future in futures]
         finally:
-            pool.shutdown(cancel_futures=True)
+            wait([future for future in futures if not future.cancel()])
 
 
 def made_ahead(items: Iterable[Item]) -> Iterator[Item]:

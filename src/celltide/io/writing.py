@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -123,7 +122,9 @@ def _write_parquet(pieces: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
     schema = first[0].clear().to_arrow().schema
     repeating = [name for name, kind in first[0].schema.items() if not kind.is_float()]
     with ParquetWriter(stream, schema, compression="zstd", use_dictionary=repeating) as writer:
-        for piece in chain(first, pieces):
+        while first:
+            writer.write_table(first.pop(0).to_arrow())
+        for piece in pieces:
             writer.write_table(piece.to_arrow())
 
 
