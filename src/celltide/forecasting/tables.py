@@ -1,6 +1,7 @@
 """Forecasts as tables in Nixtla's conventions."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -43,10 +44,12 @@ def forecast_tables(
 def tables_of_parts(
     model: Model, panels: Iterable[Panel], ask: Callable[[Panel], Request], progress: Progress
 ) -> Iterator[pl.DataFrame]:
-    """The `forecast_tables` of each of `panels`. The next one is read and prepared meanwhile."""
+    """The `forecast_tables` of each of `panels`.
+
+    Reading a panel, forecasting a piece and the caller's use of a table all go on at once.
+    """
     prepared = (forecast_tables(model, panel, ask(panel), progress) for panel in panels)
-    for tables in made_ahead(prepared):
-        yield from tables
+    return made_ahead(chain.from_iterable(made_ahead(prepared)))
 
 
 def as_table(piece: Piece, columns: dict[str, float], with_counter: bool) -> pl.DataFrame:
