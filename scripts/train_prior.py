@@ -39,7 +39,8 @@ def whitener(samples: Floats) -> Floats:
 
 def adapter_bases(params: Params, data: Examples) -> Params:
     """Coordinates for the adapter in which plain SGD moves at one speed in every direction."""
-    sample = Examples(*(array[:: len(array) // 8000].astype(np.float32) for array in data))
+    apart = max(len(data.origin) // 8000, 1)
+    sample = Examples(*(array[::apart].astype(np.float32) for array in data))
     hidden = trunk(np, params, sample.origin, sample.target).reshape(sample.truth.size, -1)
     return {
         "hidden_basis": whitener(np.column_stack([hidden, np.ones(len(hidden))])),
