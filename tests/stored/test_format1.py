@@ -78,7 +78,13 @@ def test_a_folder_becomes_format_2_and_its_old_version_can_be_restored(tmp_path)
 
 
 def test_an_lstm_still_measures_new_cells_with_the_lstm_itself(tmp_path):
-    folder, _, _ = stored("lstm", tmp_path)
+    folder, traffic, _ = stored("lstm", tmp_path)
     Forecaster.load(folder).save(tmp_path / "again")
     for place in (folder, tmp_path / "again"):
         assert not Forecaster.load(place).model.architecture.quick_bands
+
+    keywords = Forecaster.load(folder).settings.keywords()
+    del keywords["quick_bands"]
+    resumed = Forecaster(**keywords)
+    resumed.fit(traffic, checkpoint=folder / "checkpoint.safetensors", resume=True)
+    assert not resumed.model.architecture.quick_bands

@@ -57,6 +57,14 @@ def test_a_checkpoint_resumes_to_the_model_that_the_run_would_have_given(stored)
     assert_frame_equal(forecaster.predict(level=80), expected, rel_tol=0.05, abs_tol=0.1)
 
 
+def test_the_command_that_began_a_run_resumes_it_although_settings_were_added(stored):
+    folder, traffic, expected = stored("hourly")
+    forecaster = Forecaster(rounds=4, country="IT", holidays=["2026-01-27"])
+    forecaster.fit(traffic, checkpoint=folder / "checkpoint.safetensors", resume=True, **READING)
+    assert forecaster.model.settings.judged_days == 4
+    assert_frame_equal(forecaster.predict(level=80), expected, rel_tol=0.05, abs_tol=0.1)
+
+
 @pytest.mark.parametrize("name", ["hourly", "daily"])
 def test_a_model_can_be_updated(name, stored):
     folder, traffic, _ = stored(name)

@@ -32,6 +32,7 @@ from celltide.forecasting.matching import KnownCounter
 from celltide.forecasting.model import Model
 from celltide.forecasting.model_file import StoredState
 from celltide.models.architecture import Params
+from celltide.models.catalog import as_resumed
 from celltide.settings import Settings
 
 CHECKPOINT_SHARE = 0.05  # of the time, at most, goes to writing checkpoints
@@ -187,7 +188,9 @@ def _resumed(path: Path, data: str, runner: LocalRunner) -> State:
             f"cannot resume: {path} was written with other settings ({names}); {advice}"
         )
     settings = Settings.stored(found.about["settings"])
-    runner.method = replace(runner.method.on(found.base), settings=settings)
+    method = runner.method.on(found.base)
+    architecture = as_resumed(method.architecture, settings)
+    runner.method = replace(method, settings=settings, architecture=architecture)
     runner.states = found.sites
     return found.state
 

@@ -81,6 +81,15 @@ def with_base(architecture: Architecture, base: Params) -> Architecture:
     return architecture
 
 
+def as_resumed(architecture: Architecture, settings: Settings) -> Architecture:
+    """`architecture` with what the `settings` of an older run say, where defaults have changed."""
+    if isinstance(architecture, Tide):
+        return replace(architecture, judged_days=settings.judged_days)
+    if isinstance(architecture, Windowed) and isinstance(architecture.regressor, DualLSTM):
+        return replace(architecture, quick_bands=settings.quick_bands)
+    return architecture
+
+
 def calendar_of(settings: CalendarSettings, first_year: int, last_year: int) -> Calendar:
     """The calendar for data from `first_year` to `last_year`, and for `YEARS_AHEAD` more."""
     years = range(first_year, last_year + YEARS_AHEAD + 1)
