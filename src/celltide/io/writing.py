@@ -122,7 +122,7 @@ def _write_parquet(pieces: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
     schema = first[0].clear().to_arrow().schema
     repeating = [name for name, kind in first[0].schema.items() if not kind.is_float()]
     with ParquetWriter(stream, schema, compression="zstd", use_dictionary=repeating) as writer:
-        while first:
+        while first:  # popped, or they would stay in memory to the end
             writer.write_table(first.pop(0).to_arrow())
         for piece in pieces:
             writer.write_table(piece.to_arrow())

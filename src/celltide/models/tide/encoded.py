@@ -11,6 +11,7 @@ import numpy as np
 from celltide.core.arrays import Floats
 from celltide.models.architecture import Params
 from celltide.models.history import History
+from celltide.models.tide.examples import Examples
 from celltide.models.tide.features import InputNames
 from celltide.models.tide.memory import remembered
 from celltide.models.tide.network import trunk
@@ -29,14 +30,17 @@ class Encoded(NamedTuple):
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self)
 
+    @classmethod
+    def of(cls, weights: Params, given: Examples) -> "Encoded":
+        hidden = trunk(np, weights, given.origin, given.target)
+        return cls(hidden, given.offsets, given.truth, given.weight)
+
     def take(self, rows: slice) -> "Encoded":
         return Encoded(*(array[rows] for array in self))
 
 
 def encode(weights: Params, history: History, draw: Draw) -> Encoded:
-    given = draw.examples(history, InputNames.of(weights))
-    hidden = trunk(np, weights, given.origin, given.target)
-    return Encoded(hidden, given.offsets, given.truth, given.weight)
+    return Encoded.of(weights, draw.examples(history, InputNames.of(weights)))
 
 
 def encode_once(weights: Params, history: History, draw: Draw) -> Encoded:

@@ -124,7 +124,8 @@ class Tide:
         if self.base:
             batches = [encode_once(self.base, history, draw)] * len(candidates)
         else:
-            batches = [encode(params, history, draw) for params in candidates]
+            examples = draw.examples(history, self._names)
+            batches = [Encoded.of(params, examples) for params in candidates]
         weight = batches[0].weight.sum()
         if not weight:
             return np.full(len(candidates), np.nan)
